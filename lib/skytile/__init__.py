@@ -1,0 +1,1 @@
+"""Training tiles from drone flights."""

@@ -1,0 +1,1 @@
+"""Recipes, objects, windows and splits: pure NumPy, no I/O."""

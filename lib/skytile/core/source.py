@@ -1,0 +1,49 @@
+"""A source as the pipeline knows it, and as a row of the sources manifest keeps it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from skytile.core.grid import Grid
+from skytile.core.header import Header
+from skytile.core.objects import Labels
+
+Status = Literal["tiled", "skipped", "buffer", "duplicate", "set_aside"]
+
+# The values in `Source.zones`. A window that touches two zones is withheld.
+WITHHELD = 0
+ZONES = {"train": 1, "val": 2, "test": 3}
+# The split of an orthomosaic whose zones belong to several.
+MIXED = "mixed"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Source:
+    # From the listing
+    path: str  # relative to SOURCE
+    flight: str
+    size: int
+    stamp: str  # the store's mark of this version of the file
+    label_stamp: str = ""  # the same, over every label file that bears on it
+
+    # From its header and labels
+    header: Header | None = None
+    labels: Labels | None = None  # None is unlabelled, which is not the same as empty
+    given_split: str | None = None  # by the user's own folders or lists
+    version: str = ""  # changes with the pixels; survives a new stamp on the same bytes
+    head_checksum: str = ""  # of the size and the first bytes: equal for identical files
+    checksum: str | None = None  # of the whole file, once that has been read
+
+    # From splitting
+    split: str | None = None  # train, val or test, once drawn; kept while a source is out of use
+    zones: Grid | None = None  # where only parts of it may be used, or parts differ in split
+    footprint: tuple[float, ...] | None = None
+    fingerprint: bytes | None = None
+    status: Status = "tiled"
+    reason: str | None = None
+
+    # From planning and writing
+    tally: Mapping[str, Mapping[int, int]] = field(default_factory=dict)  # split, class, objects
+    lost: Mapping[str, int] = field(default_factory=dict)  # objects in no tile, by reason
+    notes: Mapping[str, int] = field(default_factory=dict)
+    parts: Mapping[str, str] = field(default_factory=dict)  # id of each part, and its shard
