@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from skytile.core.grid import Grid
+from skytile.core.hashing import digest
 from skytile.core.header import Header
 from skytile.core.objects import Labels
 
@@ -15,6 +16,8 @@ WITHHELD = 0
 ZONES = {"train": 1, "val": 2, "test": 3}
 # The split of an orthomosaic whose zones belong to several.
 MIXED = "mixed"
+# Enough for the headers of nearly every camera's files, in one request.
+HEAD_BYTES = 128 << 10
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,3 +50,7 @@ class Source:
     lost: Mapping[str, int] = field(default_factory=dict)  # objects in no tile, by reason
     notes: Mapping[str, int] = field(default_factory=dict)
     parts: Mapping[str, str] = field(default_factory=dict)  # id of each part, and its shard
+
+
+def head_checksum(size: int, head: bytes) -> str:
+    return digest(size, head)

@@ -1,0 +1,3 @@
+from skytile.commands import main
+
+main()

@@ -1,0 +1,36 @@
+"""The command line. `skytile NAME` and `jobs/NAME.py` both end up in `NAME.command`."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import click
+
+from skytile.core.errors import SkytileError, UsageError
+
+JOBS = ("tile", "verify", "prune", "report", "audit", "export", "train", "predict", "evaluate")
+
+
+class _Jobs(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(JOBS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in JOBS else None
+
+
+@click.group(cls=_Jobs, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="skytile")
+def _skytile() -> None:
+    """Cut drone flights into training tiles, and train on them."""
+
+
+def main(arguments: Sequence[str] | None = None, recipe_file: str | None = None) -> None:
+    """`recipe_file` is what `tile` reads when nothing names a SOURCE."""
+    try:
+        _skytile.main(arguments, "skytile", obj=recipe_file)
+    except SkytileError as error:
+        from skytile.commands.output import printable
+
+        click.echo(f"Error: {printable(str(error))}", err=True)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,48 @@
+"""From the names in label files to a dataset's class ids."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from skytile.core.arrays import Ints
+from skytile.core.objects import Labels, Objects
+from skytile.core.recipe import Recipe
+
+_DROPPED = -2
+
+
+def _new_name(name: str, recipe: Recipe) -> str | None:
+    renamed = recipe.rename.get(name, name)
+    return None if name in recipe.drop_class or renamed in recipe.drop_class else renamed
+
+
+def extend_classes(
+    known: Sequence[str], class_lists: Iterable[Sequence[str]], recipe: Recipe
+) -> tuple[str, ...]:
+    """New names go last, so that an id, once given, never changes."""
+    names = dict.fromkeys(_new_name(name, recipe) for names in class_lists for name in names)
+    new = [name for name in names if name is not None and name not in known]
+    if all(name.isdecimal() for name in new):
+        new.sort(key=int)
+    return (*known, *new)
+
+
+class ClassMap:
+    def __init__(self, classes: Sequence[str], recipe: Recipe) -> None:
+        self._ids = {name: position for position, name in enumerate(classes)}
+        self._recipe = recipe
+        self._tables: dict[tuple[str, ...], Ints] = {}
+
+    def apply(self, labels: Labels | None) -> Objects:
+        """The objects with the dataset's ids, less those of dropped classes."""
+        if labels is None:
+            return Objects.of()
+        if labels.names not in self._tables:
+            names = (_new_name(name, self._recipe) for name in labels.names)
+            ids = [_DROPPED if name is None else self._ids[name] for name in names]
+            # The last entry keeps an ignore region's -1.
+            self._tables[labels.names] = np.array([*ids, -1])
+        category = self._tables[labels.names][labels.objects.category]
+        objects = replace(labels.objects, category=category)
+        return objects[category != _DROPPED] if self._recipe.drop_class else objects

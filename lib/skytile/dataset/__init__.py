@@ -1,0 +1,1 @@
+"""Shards, manifests and snapshots: the format on disk, written and read."""

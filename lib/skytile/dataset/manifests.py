@@ -1,0 +1,66 @@
+"""Manifests as files: small Parquet tables, read whole and checked against the snapshot."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from skytile.core.threads import map_ahead
+from skytile.dataset.shards import Checksum, damaged
+from skytile.dataset.snapshot import Snapshot
+from skytile.storage import Store
+
+TILES = pa.schema(
+    {
+        "key": pa.string(),
+        "split": pa.string(),
+        "flight": pa.string(),
+        "source": pa.string(),
+        "x": pa.int32(),
+        "y": pa.int32(),
+        "width": pa.int32(),
+        "height": pa.int32(),
+        "scale": pa.float64(),
+        "objects": pa.int32(),
+        "lossless": pa.bool_(),
+        "shard": pa.string(),
+        "offset": pa.int64(),
+        "size": pa.int64(),
+        "record_size": pa.int64(),
+        "row": pa.int64(),
+    }
+)
+
+
+def encode_manifest(table: pa.Table) -> bytes:
+    file = pa.BufferOutputStream()
+    pq.write_table(table, file, compression="zstd")
+    return bytes(file.getvalue())
+
+
+def decode_manifest(data: bytes, columns: Sequence[str] | None = None) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
+
+
+def read_manifest(
+    store: Store, snapshot: Snapshot, path: str, columns: Sequence[str] | None = None
+) -> pa.Table:
+    data = store.read_if_present(path)
+    if data is None:
+        raise damaged(store, path, "it is missing, or its snapshot was pruned")
+    if str(Checksum(data)) != snapshot.checksums[path]:
+        raise damaged(store, path, "its checksum is wrong")
+    return decode_manifest(data, columns).replace_schema_metadata()
+
+
+def read_manifests(
+    store: Store, snapshot: Snapshot, paths: Sequence[str], columns: Sequence[str] | None = None
+) -> list[pa.Table]:
+    def read(path: str) -> pa.Table:
+        return read_manifest(store, snapshot, path, columns)
+
+    return list(map_ahead(read, paths, max(store.requests_at_once, 4)))
+
+
+def joined(tables: Sequence[pa.Table], schema: pa.Schema) -> pa.Table:
+    return pa.concat_tables(tables) if tables else schema.empty_table()

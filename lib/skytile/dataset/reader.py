@@ -1,0 +1,113 @@
+"""One snapshot of a dataset, open for reading."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from skytile.core.classes import ClassMap
+from skytile.core.errors import SkytileError, UsageError
+from skytile.core.objects import Objects
+from skytile.core.recipe import SPLIT_SPELLINGS, SPLITS, UNLABELLED
+from skytile.core.settings import recipe_from
+from skytile.core.source import HEAD_BYTES, Source, head_checksum
+from skytile.dataset.manifests import TILES, joined, read_manifest, read_manifests
+from skytile.dataset.sample import Tile
+from skytile.dataset.shards import read_tiles
+from skytile.dataset.snapshot import Shard, Snapshot
+from skytile.dataset.source_rows import PUBLIC, sources_of
+from skytile.storage import Store, StoredBlob, open_store
+
+_PLACE = ("key", "offset", "size", "record_size", "row")
+
+
+class Reader:
+    """Later runs never change what it shows. It can be pickled, and sent to workers."""
+
+    def __init__(self, store: Store, snapshot: Snapshot) -> None:
+        self.store = store
+        self.snapshot = snapshot
+        self.classes = list(snapshot.classes)
+        self.recipe = recipe_from(snapshot.recipe)
+        self._class_map = ClassMap(self.classes, self.recipe)
+        self._shards = {shard.path: shard for shard in snapshot.shards}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.store, self.snapshot)
+
+    def __repr__(self) -> str:
+        return f"<{self.store.url}, snapshot {self.snapshot.number}: {len(self):,} tiles>"
+
+    @cached_property
+    def tiles(self) -> pa.Table:
+        return joined(read_manifests(self.store, self.snapshot, self.snapshot.tiles), TILES)
+
+    @cached_property
+    def sources(self) -> pa.Table:
+        tables = read_manifests(self.store, self.snapshot, self.snapshot.sources, PUBLIC.names)
+        return joined(tables, PUBLIC).sort_by("source")
+
+    def shards(self, split: str | None = None) -> list[str]:
+        """URLs, for any reader."""
+        return [self.store.url_of(shard.path) for shard in self.shard_entries(split)]
+
+    def shard_entries(self, split: str | None = None) -> list[Shard]:
+        name = split and SPLIT_SPELLINGS.get(split, split)
+        if name not in (None, *SPLITS, UNLABELLED):
+            raise UsageError(f"there is no split {split!r}; use {', '.join(SPLITS)} or unlabelled")
+        return [shard for shard in self.snapshot.shards if name in (None, shard.split)]
+
+    def __len__(self) -> int:
+        return self.snapshot.counts.tiles
+
+    def __iter__(self) -> Iterator[Tile]:
+        for shard in self.snapshot.shards:
+            yield from self.read(shard)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._positions
+
+    def __getitem__(self, key: str) -> Tile:
+        [row] = self.tiles.slice(self._positions[key], 1).to_pylist()
+        [tile] = read_tiles(self.store, self._shards[row["shard"]], [row])
+        return tile
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {key: position for position, key in enumerate(self.tiles["key"].to_pylist())}
+
+    def read(self, shard: Shard, positions: Sequence[int] | None = None) -> Iterator[Tile]:
+        """A shard's tiles, or those at some positions in it. Neighbours share a ranged read."""
+        rows = read_manifest(self.store, self.snapshot, shard.manifest, _PLACE).to_pylist()
+        chosen = rows if positions is None else (rows[position] for position in positions)
+        return read_tiles(self.store, shard, chosen)
+
+    def records(self, splits: Sequence[str] | None = None) -> Iterator[Source]:
+        """All that is known of each source, one manifest in memory at a time."""
+        for path in self.snapshot.sources:
+            table = read_manifest(self.store, self.snapshot, path)
+            if splits is not None:
+                table = table.filter(pc.is_in(table["split"], pa.array(splits, pa.string())))
+            yield from sources_of(table)
+
+    def objects_of(self, source: Source) -> Objects:
+        """In source pixels, with the dataset's class ids."""
+        return self._class_map.apply(source.labels)
+
+    def source_store(
+        self, location: str | None = None, options: Mapping[str, Any] | None = None
+    ) -> Store:
+        """Where the full images are: SOURCE as it was tiled, unless it has moved."""
+        return open_store(location or self.snapshot.source, options)
+
+
+def source_blob(store: Store, source: Source) -> StoredBlob:
+    """A source's file, for readers of a dataset. It may have been copied, but not replaced."""
+    head = store.read(source.path, 0, min(source.size, HEAD_BYTES))
+    if head_checksum(source.size, head) != source.head_checksum:
+        raise SkytileError(
+            f"{store.url_of(source.path)} is not the image that was tiled; run `skytile tile` again"
+        )
+    return StoredBlob(store, source.path, source.size, head=head)

@@ -1,0 +1,80 @@
+"""One tile as a shard holds it: an image file and a record."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from skytile.core.arrays import Floats, Ints
+from skytile.core.objects import Outline
+
+Boxes = list[list[float]]  # x, y, width, height in tile pixels
+
+
+class TileObjects(Struct, omit_defaults=True, gc=False):
+    bbox: Boxes
+    category: list[int]
+    id: list[int]
+    visible: list[float]
+    # Each of these is present only where the source's labels have it.
+    difficult: list[bool] | None = None
+    segmentation: list[Outline] | None = None
+    corners: list[list[float]] | None = None
+
+
+class Ignored(Struct, gc=False):
+    bbox: Boxes
+
+
+class Record(Struct, omit_defaults=True, gc=False):
+    source: str
+    flight: str
+    x: int
+    y: int
+    width: int
+    height: int
+    scale: float
+    objects: TileObjects
+    ignored: Ignored
+    padding: list[int] | None = None  # pixels added at the right and at the bottom
+    crs: str | None = None
+    transform: list[float] | None = None
+
+
+class Sample(NamedTuple):
+    key: str
+    extension: str
+    data: bytes | memoryview
+    record: Record
+
+
+@dataclass(frozen=True, slots=True)
+class Tile:
+    """A tile read back from a dataset."""
+
+    key: str
+    extension: str
+    data: bytes  # the image file, as stored
+    record: Record
+
+    @property
+    def image(self) -> NDArray[Any]:
+        """(height, width) or (height, width, bands), in the source's own depth."""
+        from skytile.images import decode
+
+        return decode(self.data)
+
+    @property
+    def boxes(self) -> Floats:
+        """(n, 4) x, y, width, height."""
+        return np.array(self.record.objects.bbox, np.float64).reshape(-1, 4)
+
+    @property
+    def categories(self) -> Ints:
+        return np.array(self.record.objects.category, np.int64)
+
+    @property
+    def ignored(self) -> Floats:
+        return np.array(self.record.ignored.bbox, np.float64).reshape(-1, 4)

@@ -1,0 +1,1 @@
+"""The steps from a listing of SOURCE to a committed snapshot."""

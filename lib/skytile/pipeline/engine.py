@@ -1,0 +1,90 @@
+"""An engine is only a way to map a function over work."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from skytile.core.progress import Progress
+from skytile.core.threads import map_ahead
+from skytile.pipeline.cores import Cores
+from skytile.storage import Store
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Engine(ABC):
+    workers: int
+    progress: Progress
+
+    @abstractmethod
+    def run(
+        self, task: Callable[[T, Cores], R], items: Sequence[T], weights: Sequence[int], title: str
+    ) -> Iterator[tuple[int, R]]:
+        """Each item's position and result, as they finish. A task may run more than once.
+
+        An item's weight is the number of sources in it, and so the most cores it can use.
+        """
+
+    @abstractmethod
+    def batch_size(self, count: int) -> int:
+        """How many small items make a task that is worth starting."""
+
+    def check_shared(self, store: Store, path: str) -> None:  # noqa: B027
+        """Refuse a store in which some node does not see this file."""
+
+    def each(
+        self, function: Callable[[T], R], items: Sequence[T], title: str, at_once: int = 1
+    ) -> list[R]:
+        """Results in order, for many small items. `at_once` of a task's items overlap."""
+        size = self.batch_size(len(items))
+        batches = [items[start : start + size] for start in range(0, len(items), size)]
+        task = partial(_run_batch, function, at_once)
+        results = dict(self.run(task, batches, list(map(len, batches)), title))
+        return [result for position in range(len(batches)) for result in results[position]]
+
+
+def _run_batch(
+    function: Callable[[T], R], at_once: int, batch: Sequence[T], cores: Cores
+) -> list[R]:
+    results = []
+    for result in map_ahead(function, batch, at_once):
+        results.append(result)
+        cores.finished_one()
+    return results
+
+
+class LocalEngine(Engine):
+    """Threads of this process: cutting, coding and storage all let go of the interpreter's lock."""
+
+    def run(
+        self, task: Callable[[T, Cores], R], items: Sequence[T], weights: Sequence[int], title: str
+    ) -> Iterator[tuple[int, R]]:
+        if not items:
+            return
+        # One task more than cores keeps them busy while a task starts or finishes an upload.
+        threads = min(self.workers + 1, len(items))
+        with self.progress(title, sum(weights), "sources") as advance:
+            cores = Cores(self.workers, tasks=len(items), advance=advance)
+
+            def run_one(item: T) -> R:
+                try:
+                    return task(item, cores)
+                finally:
+                    cores.tasks -= 1
+
+            pool = ThreadPoolExecutor(threads)
+            try:
+                started = {pool.submit(run_one, item): i for i, item in enumerate(items)}
+                for future in as_completed(started):
+                    yield started.pop(future), future.result()
+            finally:
+                cores.stopped = True
+                pool.shutdown(cancel_futures=True)
+
+    def batch_size(self, count: int) -> int:
+        return min(256, count // self.workers + 1)

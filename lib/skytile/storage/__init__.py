@@ -1,0 +1,31 @@
+"""Files on any fsspec location, with the guarantees that the pipeline stands on."""
+
+from collections.abc import Mapping
+from os import PathLike, fspath
+from typing import Any
+
+from skytile.storage.store import Entry, Sink, Store, StoredBlob
+
+__all__ = ["Entry", "Location", "Sink", "Store", "StoredBlob", "open_store"]
+
+Location = str | PathLike[str]
+
+
+def open_store(location: Location, options: Mapping[str, Any] | None = None) -> Store:
+    """`options` go to fsspec, and are the only place for credentials."""
+    url = fspath(location).removeprefix("file://")
+    if url == "demo:":
+        from skytile.storage.demo import DemoStore
+
+        return DemoStore()
+    if "://" not in url:
+        from skytile.storage.local import LocalStore
+
+        return LocalStore(url)
+    if url.startswith(("s3://", "s3a://")):
+        from skytile.storage.s3 import S3Store
+
+        return S3Store(url, options)
+    from skytile.storage.remote import RemoteStore
+
+    return RemoteStore(url, options)

@@ -1,0 +1,39 @@
+"""Which failures are worth another try, and how patiently."""
+
+import errno
+import random
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from skytile.core.errors import MissingFileError, SkytileError, StorageError
+
+T = TypeVar("T")
+
+# About 20 s in all. If one request in ten fails, one call in a billion runs out of tries.
+PAUSES_S = (0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
+
+_FINAL = (PermissionError, IsADirectoryError, NotADirectoryError, FileExistsError)
+_FINAL_ERRNOS = (errno.EROFS, errno.ENAMETOOLONG, errno.ELOOP, errno.ENOTSUP)
+
+
+def retrying(action: str, url: str, attempt: Callable[[], T]) -> T:
+    """Each library has its own errors for a broken connection, so the unknown is retried."""
+    pauses = iter(PAUSES_S)
+    while True:
+        try:
+            return attempt()
+        except (SkytileError, MemoryError):
+            raise
+        except FileNotFoundError as error:
+            raise MissingFileError(f"cannot {action} {url}: it does not exist") from error
+        except Exception as error:
+            cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+            if isinstance(error, _FINAL) or getattr(error, "errno", None) in _FINAL_ERRNOS:
+                raise StorageError(f"cannot {action} {url}: {cause}") from error
+            pause = next(pauses, None)
+            if pause is None:
+                tries = len(PAUSES_S) + 1
+                raise StorageError(f"cannot {action} {url} ({tries} tries): {cause}") from error
+            # Jitter keeps throttled workers from all coming back at once.
+            time.sleep(pause * random.uniform(0.75, 1.25))

@@ -1,0 +1,186 @@
+"""A prefix in an S3 bucket: conditional reads and writes, and uploads that overlap the work."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+from typing import Any
+
+from skytile.core.errors import MissingFileError, StorageError
+from skytile.storage.remote import RemoteStore
+from skytile.storage.store import Chunks, Entry, Sink
+
+PART_BYTES = 8 << 20
+PARTS_AT_ONCE = 4
+_CLIENT = {
+    "retries": {"total_max_attempts": 1},
+    "max_pool_connections": 64,
+    "connect_timeout": 5,
+    "read_timeout": 30,
+}
+
+
+class _PreconditionError(StorageError):
+    pass
+
+
+class S3Store(RemoteStore):
+    @cached_property
+    def _connection(self) -> tuple[Any, str]:
+        client = _CLIENT | self._options.get("config_kwargs", {})
+        files, root = self._connect(**self._options | {"config_kwargs": client})
+        files.retries = 1  # ours are the only retries, so that they do not multiply
+        return files, root
+
+    def _call(self, method: str, path: str | None, **arguments: Any) -> Any:
+        """One request. A missing bucket, or missing credentials, never reads as a missing file."""
+        from botocore.exceptions import NoCredentialsError, ParamValidationError, ProfileNotFound
+
+        bucket, _, key = self._inner(path or "").partition("/")
+        if path is not None:
+            arguments["Key"] = key
+        try:
+            return self._files.call_s3(
+                method, self._files.req_kw, Bucket=bucket, **arguments
+            )
+        except (NoCredentialsError, ParamValidationError, ProfileNotFound, TypeError) as error:
+            raise StorageError(f"cannot reach {self.url}: {error}") from error
+        except OSError as error:
+            response = getattr(error.__cause__, "response", None) or {}
+            code = response.get("Error", {}).get("Code")
+            if code == "PreconditionFailed":
+                raise _PreconditionError from error
+            if code in ("NoSuchBucket", "InvalidBucketName"):
+                raise StorageError(f"cannot reach {self.url}: no bucket {bucket!r}") from error
+            if isinstance(error, PermissionError):
+                raise StorageError(
+                    f"{self.url_of(path or '')} refused {method}: {error} ({code}); "
+                    "check the credentials and the bucket's policy"
+                ) from error
+            raise
+
+    def _request(self, action: str, method: str, path: str, **arguments: Any) -> Any:
+        return self._retrying(action, path, partial(self._call, method, path, **arguments))
+
+    def list(self, folder: str = "", *, deep: bool = True) -> dict[str, Entry]:
+        root, prefix = (f"{self._inner(path)}/".partition("/")[2] for path in ("", folder))
+        query = {"Prefix": prefix} | ({} if deep else {"Delimiter": "/"})
+        found = {}
+        while True:
+            request = partial(self._call, "list_objects_v2", None, **query)
+            page = self._retrying("list", folder, request)
+            for item in page.get("Contents", ()):
+                if not item["Key"].endswith("/"):
+                    found[item["Key"][len(root) :]] = Entry(item["Size"], item["ETag"].strip('"'))
+            if not page["IsTruncated"]:
+                return found
+            query["ContinuationToken"] = page["NextContinuationToken"]
+
+    def read(
+        self, path: str, start: int = 0, stop: int | None = None, *, stamp: str | None = None
+    ) -> bytes:
+        from fsspec.asyn import sync
+
+        conditions = {} if stamp is None else {"IfMatch": f'"{stamp}"'}
+        if start or stop is not None:
+            conditions["Range"] = f"bytes={start}-{'' if stop is None else stop - 1}"
+
+        async def drain(body: Any) -> Any:
+            try:
+                return await body.read()
+            finally:
+                body.close()
+
+        def attempt() -> bytes:
+            body = self._call("get_object", path, **conditions)["Body"]
+            return bytes(sync(self._files.loop, drain, body))
+
+        try:
+            return self._retrying("read", path, attempt)
+        except _PreconditionError:
+            raise self.changed(path) from None
+
+    @contextmanager
+    def writing(self, path: str) -> Iterator[Sink]:
+        upload = _Upload(self, path)
+        try:
+            yield upload.add
+            upload.finish()
+        except BaseException:
+            upload.abandon()
+            raise
+
+    def create(self, path: str, data: bytes) -> bool:
+        try:
+            self._request("write", "put_object", path, Body=data, IfNoneMatch="*")
+        except _PreconditionError:
+            # The winner may be our own first try, whose reply was lost.
+            return self.read(path) == data
+        return True
+
+    def delete(self, paths: Sequence[str]) -> None:
+        with ThreadPoolExecutor(self.requests_at_once) as pool:
+            for _ in pool.map(partial(self._request, "delete", "delete_object"), paths):
+                pass
+
+
+class _Upload:
+    """Sends parts while the caller makes the next ones. A small file is a single request."""
+
+    def __init__(self, store: S3Store, path: str) -> None:
+        self._request = lambda method, **arguments: store._request(
+            "write", method, path, **arguments
+        )
+        self._abort = partial(store._call, "abort_multipart_upload", path)
+        self._pool = ThreadPoolExecutor(PARTS_AT_ONCE)
+        self._id: str | None = None
+        self._parts: list[Future[Any]] = []
+        self._held = bytearray()
+        self._size = 0
+
+    def add(self, chunks: Chunks) -> None:
+        for chunk in chunks:
+            self._held += chunk
+            self._size += len(chunk)
+            # Some stores want every part but the last to be the same size.
+            while len(self._held) > PART_BYTES:
+                part, self._held = self._held, self._held[PART_BYTES:]
+                del part[PART_BYTES:]
+                self._send(part)
+
+    def _send(self, part: bytearray) -> None:
+        if self._id is None:
+            self._id = self._request("create_multipart_upload")["UploadId"]
+        if len(self._parts) >= PARTS_AT_ONCE:
+            self._parts[-PARTS_AT_ONCE].result()
+        number = len(self._parts) + 1
+        self._parts.append(
+            self._pool.submit(
+                self._request, "upload_part", UploadId=self._id, PartNumber=number, Body=part
+            )
+        )
+
+    def finish(self) -> None:
+        if self._id is None:
+            self._request("put_object", Body=self._held)
+            return
+        self._send(self._held)
+        parts = [
+            {"PartNumber": number, "ETag": part.result()["ETag"]}
+            for number, part in enumerate(self._parts, 1)
+        ]
+        self._pool.shutdown()
+        try:
+            self._request(
+                "complete_multipart_upload", UploadId=self._id, MultipartUpload={"Parts": parts}
+            )
+        except MissingFileError:
+            # The upload is unknown once it is complete, which a lost reply hides.
+            if self._request("head_object")["ContentLength"] != self._size:
+                raise
+
+    def abandon(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        if self._id is not None:
+            with suppress(Exception):
+                self._abort(UploadId=self._id)
