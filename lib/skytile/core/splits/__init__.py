@@ -1,0 +1,1 @@
+"""Deciding which split each source, or each part of one, belongs to."""

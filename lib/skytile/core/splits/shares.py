@@ -1,0 +1,84 @@
+"""Dealing whole units to the splits, so that the totals come close to the shares asked for.
+
+A split is its position in `SPLITS`. A load is a row of counts: sources, then objects by class.
+"""
+
+import numpy as np
+
+from skytile.core.arrays import Floats, Ints
+
+NO_SPLIT = -1
+TRAIN, VAL, TEST = range(3)
+# The shares are of sources, so objects and classes only settle near ties.
+_OBJECTS_WEIGHT = 0.05
+# Exchanges are sought among this many units, which keeps their cost the same for any dataset.
+_POOL = 192
+
+
+def deal(loads: Floats, held: Floats, shares: Floats) -> Ints:
+    """The split of each unit. Units come shuffled, and `held` is each split's load so far."""
+    need = np.maximum(shares * (held[:, 0].sum() + loads[:, 0].sum()) - held[:, 0], 0)
+    middles = np.cumsum(loads[:, 0]) - loads[:, 0] / 2
+    splits = np.searchsorted(np.cumsum(need) / need.sum(), middles / loads[:, 0].sum())
+    totals = held + totals_of(loads, splits)
+    scale = scale_of(totals.sum(0))
+    units, totals = with_objects(loads) * scale, with_objects(totals) * scale
+    heaviest = np.argsort(-units.max(1), kind="stable")[: _POOL // 2]
+    some = (np.flatnonzero(splits == split)[: _POOL // 6] for split in range(3))
+    pool = np.unique(np.concatenate([heaviest, *some]))
+    splits[pool] = _improve(units[pool], splits[pool], totals, shares)
+    return splits
+
+
+def totals_of(loads: Floats, splits: Ints) -> Floats:
+    return np.stack([loads[splits == split].sum(0) for split in range(3)])
+
+
+def with_objects(loads: Floats) -> Floats:
+    """Loads with a last column for the objects of all classes."""
+    return np.concatenate([loads, loads[..., 1:].sum(-1, keepdims=True)], axis=-1)
+
+
+def scale_of(total: Floats) -> Floats:
+    """What turns the counts of `with_objects` into weighted shares of the whole."""
+    classes = np.full(len(total) - 1, _OBJECTS_WEIGHT / max(np.count_nonzero(total[1:]), 1))
+    return np.sqrt([1, *classes, _OBJECTS_WEIGHT]) / np.maximum(with_objects(total), 1)
+
+
+def _improve(units: Floats, splits: Ints, totals: Floats, shares: Floats) -> Ints:
+    """Make the best exchange or move, until none brings the totals closer."""
+    # A move is an exchange with one of three units that hold nothing.
+    count = len(units)
+    units = np.vstack([units, np.zeros((3, units.shape[1]))])
+    splits = np.concatenate([splits, range(3)])
+    products = np.einsum("ik,jk->ij", units, units)
+    apart = products.diagonal() + products.diagonal()[:, None] - 2 * products
+    gained = units[:, 0] - units[:, :1]
+    weights = 1 / np.maximum(shares, 1e-9)
+    # An empty split outweighs any imbalance. Train is filled first, and test last.
+    emptiness = np.array([3e6, 2e6, 1e6]) * (shares > 0)
+    excess = totals - shares[:, None] * totals.sum(0)
+    sources, least = totals[:, 0].copy(), units[:count, 0].min() / 2
+    # Once the sources are right, single moves would only trade them for objects.
+    for moves in (True, False):
+        for _ in range(_POOL):
+            pull = np.einsum("sk,jk->sj", excess, units)[splits]
+            # What i's split suffers by giving i and taking j.
+            change = weights[splits, None] * (2 * (pull - pull.diagonal()[:, None]) + apart)
+            if moves:
+                change = weights[splits, None] * gained * (2 * excess[splits, :1] + gained)
+            had = sources[splits, None]
+            change += emptiness[splits, None] * (1.0 * (had + gained < least) - (had < least))
+            change += change.T
+            change[splits[:, None] == splits] = 0
+            if not moves:
+                change[count:] = change[:, count:] = 0
+            i, j = np.unravel_index(change.argmin(), change.shape)
+            if change[i, j] > -1e-12:
+                break
+            for unit, other in ((i, j), (j, i)):
+                excess[splits[unit]] += units[other] - units[unit]
+                sources[splits[unit]] += gained[unit, other]
+            splits[[i, j]] = splits[[j, i]]
+            splits[count:] = range(3)
+    return splits[:count]
