@@ -1,0 +1,126 @@
+"""Parts of one TIFF page, read from only the tiles or strips that they touch."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from tifffile import COMPRESSION, PHOTOMETRIC, TiffPage
+
+from skytile.core.arrays import Ints
+from skytile.core.blob import Blob
+from skytile.core.errors import BadFileError
+from skytile.images.damage import damaged
+from skytile.images.pictures import Pixels
+
+MAX_BLOCKS = 4_000_000
+REQUEST_BYTES = 16 << 20
+GAP_BYTES = 256 << 10  # cheaper to fetch and discard than to ask again
+
+
+@dataclass(frozen=True, slots=True)
+class Blocks:
+    blob: Blob
+    page: TiffPage
+    size: tuple[int, int]  # of one block
+    offsets: Ints  # (planes, down, across)
+    lengths: Ints  # 0 for a block that a sparse file leaves out
+    raw_rows: bool
+
+    @classmethod
+    def of(cls, blob: Blob, page: TiffPage) -> Self:
+        planes, _, height, width, samples = page.shaped
+        size = (page.tilewidth, page.tilelength) if page.is_tiled else (width, page.rowsperstrip)
+        shape = (planes, -(-height // size[1]), -(-width // size[0]))
+        if len(page.dataoffsets) > MAX_BLOCKS:
+            raise BadFileError(
+                f"the TIFF has more than {MAX_BLOCKS:,} blocks; save it with larger tiles"
+            )
+        if min(len(page.dataoffsets), len(page.databytecounts)) < (count := np.prod(shape)):
+            raise damaged("the TIFF lists too few blocks")
+        offsets = np.array(page.dataoffsets[:count], np.int64).reshape(shape)
+        lengths = np.array(page.databytecounts[:count], np.int64).reshape(shape)
+        if (np.minimum(offsets, lengths) < 0).any() or (lengths > blob.size - offsets).any():
+            raise damaged("the TIFF's pixels reach past the end of the file")
+        if ((offsets == 0) != (lengths == 0)).any() or (not lengths.any() and not page.is_tiled):
+            raise damaged("the TIFF does not say where its pixels are")
+        raw_rows = (
+            page.compression == COMPRESSION.NONE
+            and page.photometric != PHOTOMETRIC.YCBCR
+            and page.bitspersample == 8 * np.dtype(page.dtype).itemsize
+            and (page.predictor, page.fillorder, page.is_tiled) == (1, 1, False)
+            and bool(lengths.max() > REQUEST_BYTES)
+        )
+        if raw_rows:  # many programs write one strip, however large the picture
+            row_bytes = width * samples * page.bitspersample // 8
+            strip, row = np.divmod(np.arange(height), size[1])
+            if (lengths[:, strip, 0] < (row + 1) * row_bytes).any():
+                raise damaged("a strip of the TIFF is too short")
+            offsets = offsets[:, strip] + row[:, None] * row_bytes
+            size, lengths = (width, 1), np.full_like(offsets, row_bytes)
+        return cls(blob, page, size, offsets, lengths, raw_rows)
+
+    @property
+    def decoded_bytes(self) -> int:
+        """Of one block."""
+        return (
+            self.size[0] * self.size[1] * self.page.shaped[4] * np.dtype(self.page.dtype).itemsize
+        )
+
+    def read(self, xyxy: Ints, fill: float) -> list[Pixels]:
+        """(height, width, samples) for each box. A block is decoded once, however many need it."""
+        boxes = xyxy.tolist()
+        samples = self.page.samplesperpixel
+        parts = [np.empty((y1 - y0, x1 - x0, samples), self.page.dtype) for x0, y0, x1, y1 in boxes]
+        width, height = self.size
+        planes, down, across = self.offsets.shape
+        users: dict[int, list[int]] = {}
+        for user, (x0, y0, x1, y1) in enumerate(boxes):
+            for row in range(y0 // height, -(-y1 // height)):
+                for column in range(x0 // width, -(-x1 // width)):
+                    users.setdefault(row * across + column, []).append(user)
+        needed = np.add.outer(np.arange(planes) * down * across, np.fromiter(users, np.int64))
+        for index, data in self._fetch(needed.ravel()):
+            plane, place = divmod(index, down * across)
+            top, left = place // across * height, place % across * width
+            bands = slice(plane, plane + 1) if planes > 1 else slice(None)
+            block = self._decode(data, index) if data else None
+            for user in users[place]:
+                x0, y0, x1, y1 = boxes[user]
+                xa, xb = max(x0, left), min(x1, left + width)
+                ya, yb = max(y0, top), min(y1, top + height)
+                target = parts[user][ya - y0 : yb - y0, xa - x0 : xb - x0, bands]
+                if block is None:
+                    target[:] = fill
+                    continue
+                shared = block[ya - top : yb - top, xa - left : xb - left]
+                if shared.shape != target.shape:
+                    raise damaged("a block of the TIFF is too small")
+                target[:] = shared
+        return parts
+
+    def _fetch(self, indices: Ints) -> Iterator[tuple[int, bytes]]:
+        """The bytes of each block. Those that lie close together come in one request."""
+        offsets, lengths = self.offsets.ravel()[indices], self.lengths.ravel()[indices]
+        yield from ((index, b"") for index in indices[lengths == 0].tolist())
+        spans = np.column_stack([offsets, offsets + lengths, indices])[lengths > 0]
+        if not len(spans):
+            return
+        spans = spans[np.argsort(spans[:, 0], kind="stable")]
+        apart = spans[1:, 0] - spans[:-1, 1] > GAP_BYTES
+        full = np.diff(spans[:, 0] // REQUEST_BYTES) > 0
+        for run in np.split(spans, np.flatnonzero(apart | full) + 1):
+            first = int(run[0, 0])
+            data = self.blob.read(first, int(run[:, 1].max()))
+            for start, stop, index in run.tolist():
+                yield index, data[start - first : stop - first]
+
+    def _decode(self, data: bytes, index: int) -> Pixels:
+        page = self.page
+        if self.raw_rows:
+            stored = np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
+            return np.frombuffer(data, stored).reshape(1, self.size[0], -1)
+        if page.compression == COMPRESSION.JPEG and not data.rstrip(b"\0").endswith(b"\xff\xd9"):
+            raise damaged("a JPEG block of the TIFF has no end marker")
+        block = page.decode(data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
+        return np.asarray(block)[0]  # type: ignore[no-any-return]

@@ -1,0 +1,118 @@
+"""Where a picture was taken and how much ground it shows, from its EXIF and XMP."""
+
+import math
+import re
+
+from skytile.core.header import Geotag
+from skytile.images.exif import Exif
+
+# A number as an attribute or as an element. No XML parser: cameras write broken XML.
+_XMP_NUMBER = re.compile(
+    rb":(RelativeAltitude|AboveGroundAltitude|HeightAboveTakeoff|Height|GimbalYawDegree"
+    rb"|GimbalPitchDegree|FlightYawDegree|CameraYawDegree|CameraPitchDegree|Yaw|Pitch"
+    rb"|GimbalRollDegree|GpsLatitude|GpsLongitude|GpsLongtitude)"
+    rb"""(?:\s?=\s?["']|>)\s{0,99}([-+]?\d{1,20}(?:\.\d{0,40})?)(?:/(\d{1,20}))?\s{0,99}["'<]"""
+)
+_MM_PER_UNIT = {2.0: 25.4, 3.0: 10.0, 4.0: 1.0, 5.0: 0.001}
+_FILM_DIAGONAL_MM = math.hypot(36, 24)
+# The top edge of the upright picture, in degrees clockwise from that of the stored one
+_TOP_EDGE_DEG = {1: 0, 3: 180, 6: -90, 8: 90}
+
+
+def read_geotag(exif: Exif, xmp: bytes, size: tuple[int, int]) -> Geotag | None:
+    said = _xmp_numbers(xmp)
+    position = _position(exif, said)
+    if position is None:
+        return None
+    height = _first(said, "AboveGroundAltitude", "RelativeAltitude", "HeightAboveTakeoff")
+    if height is None and b"sensefly" in xmp.lower():  # to others, Height is a count of pixels
+        height = said.get("Height")
+    yaw, pitch = _attitude(said, xmp)
+    top_edge = _TOP_EDGE_DEG.get(exif.orientation)
+    return Geotag(
+        *position,
+        height_m=height if height is not None and 0 < height < 20_000 else None,
+        heading_deg=None if yaw is None or top_edge is None else (yaw + top_edge) % 360,
+        pitch_deg=pitch if pitch is not None and abs(pitch) <= 180 else None,
+        spread=_spread(exif, size),
+    )
+
+
+def _xmp_numbers(xmp: bytes) -> dict[str, float]:
+    return {
+        name.decode(): float(value) / (int(divisor or 1) or 1)
+        for name, value, divisor in _XMP_NUMBER.findall(xmp)
+    }
+
+
+def _first(said: dict[str, float], *names: str) -> float | None:
+    return next((said[name] for name in names if name in said), None)
+
+
+def _position(exif: Exif, said: dict[str, float]) -> tuple[float, float] | None:
+    if exif.texts.get("GPSStatus") == "V":
+        return None
+    latitude, longitude = _degrees(exif, "GPSLatitude", "S"), _degrees(exif, "GPSLongitude", "W")
+    if latitude is None or longitude is None:
+        latitude = said.get("GpsLatitude")
+        longitude = _first(said, "GpsLongitude", "GpsLongtitude")  # as DJI spelt it for years
+    if latitude is None or longitude is None or latitude == longitude == 0:
+        return None
+    return (latitude, longitude) if abs(latitude) <= 90 and abs(longitude) <= 180 else None
+
+
+def _degrees(exif: Exif, name: str, negative: str) -> float | None:
+    if name not in exif.numbers:
+        return None
+    parts = exif.numbers[name][:3]
+    degrees = sum(abs(part) / 60.0**place for place, part in enumerate(parts))
+    is_negative = parts[0] < 0 or exif.texts.get(name + "Ref", "").startswith(negative)
+    return -degrees if is_negative else degrees
+
+
+def _attitude(said: dict[str, float], xmp: bytes) -> tuple[float | None, float | None]:
+    """The camera's yaw and pitch. A wrong heading misplaces tiles, so a doubtful one is None."""
+    yaw = _first(said, "GimbalYawDegree", "CameraYawDegree")
+    pitch = _first(said, "GimbalPitchDegree", "CameraPitchDegree")
+    if yaw is not None or pitch is not None:
+        flight_yaw = said.get("FlightYawDegree")
+        if not yaw and not pitch and flight_yaw:  # gimbals that report nothing write zeros
+            return flight_yaw, None
+        if yaw is not None and abs(said.get("GimbalRollDegree", 0)) > 90:
+            yaw += 180  # looking straight down, half a turn of roll is half a turn of yaw
+        return yaw or (yaw if flight_yaw is None else flight_yaw), pitch
+    if "Pitch" in said and b"pix4d.com/camera" in xmp:
+        # Here 0 looks straight down. The yaw is the airframe's, and the mounting is not stated.
+        return None, said["Pitch"] - 90
+    return said.get("FlightYawDegree"), None
+
+
+def _spread(exif: Exif, size: tuple[int, int]) -> float | None:
+    for spread in (_spread_from_sensor(exif, size), _spread_from_film(exif, size)):
+        if spread is not None and 0.01 < spread < 6:
+            return spread
+    return None
+
+
+def _spread_from_sensor(exif: Exif, size: tuple[int, int]) -> float | None:
+    focal_mm, density = exif.positive("FocalLength"), exif.positive("FocalPlaneXResolution")
+    unit_mm = _MM_PER_UNIT.get(exif.positive("FocalPlaneResolutionUnit") or 2.0)
+    if not (focal_mm and density and unit_mm):
+        return None
+    # The density describes the frame as shot, which a resized copy still states.
+    stated = max(exif.positive("PixelXDimension") or 0, exif.positive("PixelYDimension") or 0)
+    sensor_mm = (stated or max(size)) / density * unit_mm
+    spread = sensor_mm / focal_mm
+    # An editor that rewrites the pixel size and keeps the density makes the sensor look small.
+    film = _spread_from_film(exif, size)
+    return spread if 2.5 < sensor_mm < 120 and spread > 0.8 * (film or 0) else None
+
+
+def _spread_from_film(exif: Exif, size: tuple[int, int]) -> float | None:
+    """The equivalent is matched on the whole sensor's diagonal; 16:9 frames crop a 4:3 one."""
+    focal_mm = exif.positive("FocalLengthIn35mmFilm")
+    if focal_mm is None:
+        return None
+    aspect = max(size) / min(size)
+    sensor_aspect = aspect if 1.2 < aspect < 1.6 else 4 / 3
+    return _FILM_DIAGONAL_MM / math.hypot(1, 1 / sensor_aspect) / focal_mm
