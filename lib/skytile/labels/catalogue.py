@@ -1,0 +1,137 @@
+"""Deals out the shared files' contents, an image at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from skytile.labels import paths
+from skytile.labels.classes import ClassList, nearest_class_list
+from skytile.labels.given_splits import first_split, listed_splits
+from skytile.labels.label_file import quoted
+from skytile.labels.layout import Layout
+from skytile.labels.matching import Matcher, ambiguous
+from skytile.labels.records import Shared
+from skytile.labels.request import Claim, Request
+
+
+@dataclass(frozen=True, slots=True)
+class _Surroundings:
+    """What is the same for every image in a folder."""
+
+    classes: ClassList | None
+    mapped: tuple[Claim, ...]
+    doubt: str | None
+
+
+class Catalogue:
+    def __init__(
+        self, layout: Layout, shared: Mapping[str, Shared], hint: str | None = None
+    ) -> None:
+        self._layout = layout
+        self._shared = shared
+        self._hint = hint
+        self._matcher = cache(lambda scope: Matcher(layout, scope))
+        self._listings: dict[str, list[tuple[Shared, str | None]]] = defaultdict(list)
+        self._problems: dict[str, str] = {}
+        self._doubts: dict[str, str] = {}  # by file
+        self._surroundings: dict[str, _Surroundings] = {}
+        self._remarks: dict[str, list[str]] = defaultdict(list)
+        for path in sorted(shared):
+            self._enter(shared[path])
+        self._splits = listed_splits(layout, shared, cache(self._members))
+        self.remarks = {path: said for path, said in self._remarks.items() if said}
+
+    def request(self, image: str) -> Request:
+        around = self._around(image)
+        own = self._layout.own(image)
+        listings = self._listings.get(image, ())
+        problem = self._problems.get(image)
+        for file in own:
+            if rivals := self._layout.contested.get(file):
+                problem = ambiguous(file, paths.stem_of(file), rivals)
+        claims = (
+            Claim(file.path, file.format, entry)
+            for file, name in listings
+            if (entry := file.entry if name is None else file.entries[name])
+        )
+        files = (*own, *(file.path for file, _ in listings))
+        return Request(
+            image=image,
+            given_split=self._splits.get(image)
+            or first_split(paths.split_of_file(file.path) for file, name in listings if name)
+            or paths.split_of_folder(paths.folder_of(image))
+            or first_split(paths.split_of_label_folder(paths.folder_of(file)) for file in files),
+            own=own,
+            claims=(*claims, *around.mapped),
+            classes=around.classes,
+            hint=self._hint,
+            problem=problem,
+            doubt=around.doubt,
+            empty_by_default=self._layout.lacks_own_file(image),
+        )
+
+    def _enter(self, file: Shared) -> None:
+        path = file.path
+        self._remarks[path] += file.remarks
+        if file.problem:
+            self._doubts[path] = file.problem
+            self._remarks[path].append(f"was not read: {file.problem}")
+        elif file.entries:
+            for image, name in self._match(path, file.entries, insist=True).items():
+                self._listings[image].append((file, name))
+        elif file.entry and not file.mapped:
+            self._enter_nameless(file)
+
+    def _enter_nameless(self, file: Shared) -> None:
+        """Labels that name no image are their namesake's, or the only image's."""
+        matcher = self._matcher(self._layout.scope(file.path))
+        images = list(matcher.match(file.path, [paths.stem_of(file.path)]).names) or matcher.images
+        if len(images) == 1:
+            self._listings[images[0]].append((file, None))
+        else:
+            self._doubts[file.path] = (
+                f"{file.path}: does not say which image its objects are in; "
+                "name it after the image, or give the image's name in it"
+            )
+            self._remarks[file.path].append("names no image, and no image has its name")
+
+    def _members(self, path: str) -> Iterable[str]:
+        return self._match(path, dict.fromkeys(self._shared[path].members), insist=False)
+
+    def _match(self, path: str, names: Iterable[str], insist: bool) -> dict[str, str]:
+        matches = self._matcher(self._layout.scope(path)).match(path, names)
+        if missing := matches.missing:
+            self._remarks[path].append(
+                f"{len(missing)} of the images that it lists were not found, "
+                f"such as {quoted(missing[0])}"
+            )
+        if insist:
+            self._problems.update(matches.problems)
+        elif matches.problems:
+            self._remarks[path].append(next(iter(matches.problems.values())))
+        return matches.names
+
+    def _around(self, image: str) -> _Surroundings:
+        folder = paths.folder_of(image)
+        if folder not in self._surroundings:
+            layout = self._layout
+            files = [self._shared[p] for p in layout.shared_for(image) if p in self._shared]
+            doubts = (
+                self._doubts[file.path]
+                for file in files
+                if file.path in self._doubts and not paths.may_list_classes(file.path)
+            )
+            self._surroundings[folder] = _Surroundings(
+                classes=nearest_class_list(layout, layout.places[folder], files),
+                mapped=tuple(self._mapped(file) for file in files if file.mapped),
+                doubt=next(doubts, None),
+            )
+        return self._surroundings[folder]
+
+    def _mapped(self, file: Shared) -> Claim:
+        # A layer with one raster in its scope is all meant for that raster.
+        alone = len(self._matcher(self._layout.scope(file.path)).images) == 1
+        entry = file.entry if alone and file.entry else file.mapped
+        assert entry is not None
+        return Claim(file.path, file.format, entry)

@@ -1,0 +1,64 @@
+"""Chooses an image's class list, and names its objects from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skytile.core.errors import BadFileError
+from skytile.labels import paths
+from skytile.labels.layout import Layout
+from skytile.labels.paths import Place
+from skytile.labels.records import Draft, Shared
+
+
+@dataclass(frozen=True, slots=True)
+class ClassList:
+    path: str
+    names: tuple[str, ...] = ()
+    problem: str | None = None  # matters only to labels that give classes by number
+
+
+def nearest_class_list(layout: Layout, place: Place, files: Sequence[Shared]) -> ClassList | None:
+    def nearness(file: Shared) -> tuple[int, bool, int]:
+        scope = layout.scope(file.path)
+        return len(paths.without_splits(scope)), scope == place[: len(scope)], len(scope)
+
+    lists = [f for f in files if f.classes or (f.problem and paths.may_list_classes(f.path))]
+    if not lists:
+        return None
+    best = max(map(nearness, lists))
+    nearest = [file for file in lists if nearness(file) == best]
+    longest = max(nearest, key=lambda file: len(file.classes or ()))
+    names = longest.classes or ()
+    for file in nearest:
+        if file.classes is None:
+            return ClassList(file.path, problem=file.problem)
+        if file.classes != names[: len(file.classes)]:
+            problem = f"{file.path} and {longest.path} list different classes; remove the wrong one"
+            return ClassList(file.path, problem=problem)
+    return ClassList(longest.path, names)
+
+
+def with_class_list(draft: Draft, classes: ClassList | None) -> Draft:
+    if classes is None or draft.listed:
+        return draft
+    if not draft.numbered:
+        if not set(classes.names).issuperset(draft.names):
+            return draft
+        ids = [classes.names.index(name) for name in draft.names]
+    elif classes.problem:
+        raise BadFileError(classes.problem)
+    else:
+        ids = [int(name) for name in draft.names]
+    # The last is for -1, which stands for every class.
+    category = np.array([*ids, -1])[draft.objects.category]
+    count = len(classes.names)
+    if max(ids, default=0) >= count and (beyond := np.flatnonzero(category >= count)).size:
+        raise draft.error(
+            beyond[0],
+            f"class {category[beyond[0]]} is not in {classes.path}, which names classes "
+            f"0 to {count - 1}; correct the row or add the name",
+        )
+    objects = replace(draft.objects, category=category)
+    return replace(draft, objects=objects, names=classes.names, numbered=False)

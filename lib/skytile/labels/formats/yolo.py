@@ -1,0 +1,102 @@
+"""YOLO and Darknet: a row is a class number, then a box or points as fractions of the image."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skytile.core.arrays import Floats
+from skytile.core.header import Header
+from skytile.core.objects import Objects
+from skytile.labels.label_file import LabelFile, quoted
+from skytile.labels.limits import MAX_CLASSES
+from skytile.labels.records import Draft, Format, Shared
+from skytile.labels.shapes import NO_CORNERS, ObjectList
+
+# A shape may hang over the image's edge, but a value past this is in pixels.
+_LARGEST_FRACTION = 2.0
+_TO_CORNERS = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]])
+
+
+@dataclass(frozen=True, slots=True)
+class _Rows:
+    file: LabelFile
+
+    def draft(self, header: Header) -> Draft:
+        lines = self.file.rows
+        rows = [self._numbers(number, line) for number, line in lines.items()]
+        ids = sorted({row[0] for row in rows})
+        position = {each: index for index, each in enumerate(ids)}
+        category = [position[row[0]] for row in rows]
+        if all(len(row) <= 6 for row in rows):
+            objects = Objects.of(_boxes([row[1:5] for row in rows], header), category)
+        else:
+            objects = self._shapes(rows, header).objects(category)
+        scored = sum(len(row) % 2 == 0 for row in rows)
+        return Draft(
+            self.file.path,
+            objects,
+            tuple(str(int(each)) for each in ids),
+            list(lines),
+            numbered=True,
+            notes={"rows whose confidence column was passed over": scored},
+        )
+
+    def _numbers(self, number: int, line: str) -> list[float]:
+        try:
+            row = list(map(float, line.split()))
+        except ValueError:
+            raise self.file.error(number, _why_not_numbers(line)) from None
+        if len(row) < 5:
+            fault = f"has {len(row)} fields; a YOLO row is class, centre x, centre y, width, height"
+        elif max(row[1:5]) > _LARGEST_FRACTION or (
+            len(row) > 6 and max(row[5:]) > _LARGEST_FRACTION
+        ):
+            fault = "is in pixels; YOLO needs fractions of the image's width and height"
+            fault += ", and DOTA with numbered classes needs --label-format dota" * (len(row) > 8)
+        elif not (row[0].is_integer() and 0 <= row[0] < MAX_CLASSES):
+            fault = f"has class {row[0]:g}; use a whole number from 0"
+        elif len(row) % 2 == 0 and not 0 <= row[-1] <= 1:
+            fault = "has a last field that is neither a coordinate nor a confidence; remove it"
+        else:
+            return row
+        raise self.file.error(number, f"{quoted(line)} {fault}")
+
+    def _shapes(self, rows: list[list[float]], header: Header) -> ObjectList:
+        # Four points may be an oriented box or an outline. Unless told which, they are both.
+        hint = self.file.hint
+        four_points = all(len(row) in (5, 6, 9, 10) for row in rows)
+        oriented = hint == "yolo-obb" or (four_points and hint != "yolo-polygon")
+        shapes = ObjectList()
+        for row in rows:
+            if len(row) <= 6:
+                shapes.add(_boxes([row[1:5]], header)[0].tolist())
+                continue
+            pairs = zip(row[1::2], row[2::2], strict=False)
+            points = [value for x, y in pairs for value in (x * header.width, y * header.height)]
+            corners = points if oriented and len(points) == 8 else NO_CORNERS
+            outlined = hint != "yolo-obb" or corners is NO_CORNERS
+            shapes.add(outline=[points] if outlined else None, corners=corners)
+        return shapes
+
+
+def _boxes(rows: list[list[float]], header: Header) -> Floats:
+    return np.multiply(np.array(rows).reshape(-1, 4) @ _TO_CORNERS, header.size * 2, dtype=float)
+
+
+def _why_not_numbers(line: str) -> str:
+    first, *rest = line.split()
+    if "," in line or ";" in line:
+        mark = "semicolons" if ";" in line else "commas"
+        fault = f"has {mark}; put spaces between the fields, and use decimal points"
+    elif len(rest) == 4 and all(field.replace(".", "").isdigit() for field in rest):
+        fault = f"has class {quoted(first)}; use its number in the class list, from 0"
+    else:
+        fault = "is not a YOLO, DOTA or VisDrone row; remove or correct it"
+    return f"{quoted(line)} {fault}"
+
+
+def read(file: LabelFile) -> Shared | None:
+    return Shared(file.path, "yolo", entry=_Rows(file)) if file.own else None
+
+
+FORMAT = Format((".txt",), read, last_resort=True)

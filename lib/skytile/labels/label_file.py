@@ -1,0 +1,115 @@
+"""A label file's bytes as text, rows, JSON or XML. Each is parsed once, whichever format asks."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from skytile.core.errors import BadFileError
+from skytile.labels.limits import MAX_TEXT_BYTES
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    path: str
+    data: bytes
+    hint: str | None = None
+    own: bool = False  # named after an image
+
+    def error(self, line: int | None, message: str) -> BadFileError:
+        return BadFileError(f"{self.path}:{line}: {message}" if line else f"{self.path}: {message}")
+
+    def line_at(self, offset: int) -> int:
+        return self.data.count(b"\n", 0, offset) + 1
+
+    def check_size(self, limit: int) -> None:
+        if len(self.data) > limit:
+            raise self.error(None, over_limit(limit))
+
+    @cached_property
+    def text(self) -> str:
+        try:
+            text = self.data.decode("utf-8-sig")
+            offset = self.data.find(b"\0")
+        except UnicodeDecodeError as error:
+            offset = error.start
+        if offset >= 0:
+            raise self.error(self.line_at(offset), "is not UTF-8 text; save it as UTF-8")
+        return text
+
+    @cached_property
+    def rows(self) -> dict[int, str]:
+        """The lines that say something, by number."""
+        self.check_size(MAX_TEXT_BYTES)
+        lines = enumerate(map(str.strip, self.text.splitlines()), 1)
+        return {number: line for number, line in lines if line and line[0] != "#"}
+
+    @property
+    def first_row(self) -> str:
+        return next(iter(self.rows.values()), "")
+
+    @cached_property
+    def json(self) -> dict[str, msgspec.Raw]:
+        """The members of a JSON object, unparsed. Any other JSON has none."""
+        if not self.data.isascii() or b"\0" in self.data[:4]:
+            _ = self.text
+        try:
+            body = self.data.removeprefix(codecs.BOM_UTF8)
+            return msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+        except msgspec.ValidationError:
+            return {}
+        except RecursionError:
+            raise self.error(None, "is nested too deeply to be labels; export it again") from None
+        except msgspec.DecodeError as error:
+            byte = re.search(r" \(byte (\d+)\)", str(error))
+            line = self.line_at(int(byte[1]) if byte else len(self.data))
+            cause = str(error).removeprefix("JSON is malformed: ").partition(" (byte")[0].lower()
+            raise self.error(
+                line, f"is not valid JSON ({cause}); mend or export it again"
+            ) from None
+
+    def member(self, name: str, kind: Any, default: Any = None) -> Any:
+        """One member of the JSON object, parsed as `kind`."""
+        if name not in self.json:
+            return default
+        try:
+            return msgspec.json.decode(self.json[name], type=kind, strict=False)
+        except (msgspec.DecodeError, RecursionError) as error:
+            cause = str(error).replace("`$", f"`{name}")
+            raise self.error(None, f"cannot read {name!r}: {cause}; correct it") from None
+
+    @cached_property
+    def xml(self) -> "Element":
+        """The root, with tags in lower case and without namespaces."""
+        from defusedxml import DefusedXmlException, ElementTree
+
+        self.check_size(MAX_TEXT_BYTES)
+        try:
+            root: Element = ElementTree.fromstring(self.data.lstrip())
+        except ElementTree.ParseError as error:
+            cause = str(error).partition(":")[0]
+            message = f"is not valid XML ({cause}); mend it, and save it as UTF-8"
+            raise self.error(error.position[0], message) from None
+        except DefusedXmlException:
+            raise self.error(None, "declares XML entities; write their values out") from None
+        except (LookupError, ValueError):
+            raise self.error(1, "declares an encoding that is not read; save it as UTF-8") from None
+        for element in root.iter():
+            element.tag = element.tag.rpartition("}")[2].lower()
+        return root
+
+
+def over_limit(limit: int) -> str:
+    return f"is over the limit of {limit / 2**20:g} MiB for its kind; divide it into smaller files"
+
+
+def quoted(value: object) -> str:
+    """A user's value for a message, cut short."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -1,0 +1,81 @@
+"""What every format hands back, so that the rest of the layer knows none of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from skytile.core.errors import BadFileError
+from skytile.core.header import Header
+from skytile.core.objects import Objects
+from skytile.labels.label_file import LabelFile
+
+UNNAMED_CLASS = "object"
+
+
+class UnclearFileError(BadFileError):
+    """The file may hold this image's labels. It stops the image unless another file gives them."""
+
+
+class Entry(Protocol):
+    """What one file says about one image. It is small and picklable, and parsed on a worker."""
+
+    def draft(self, header: Header) -> "Draft | None":
+        """The objects in pixels, or None if the file turns out not to cover this image."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Draft:
+    """Objects as a file gives them, before they are checked against the image."""
+
+    path: str
+    objects: Objects
+    names: tuple[str, ...]  # what `objects.category` indexes
+    positions: Sequence[int] = ()  # of each object in the file, from 1
+    unit: str = "line"  # what `positions` counts
+    numbered: bool = False  # `names` are positions in a class list
+    listed: bool = False  # `names` are the format's own class list
+    size: tuple[float, float] | None = None  # of the image, if the file states it
+    notes: Mapping[str, int] = field(default_factory=dict)
+
+    def draft(self, header: Header) -> "Draft":
+        return self
+
+    def error(self, row: int, message: str) -> BadFileError:
+        return error_at(self.path, self.unit, self.positions[row], message)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Shared:
+    """What one file says."""
+
+    path: str
+    format: str = ""
+    entries: Mapping[str, Entry] = field(default_factory=dict)  # by image name, as written
+    entry: Entry | None = None  # for whichever image the file is named after
+    mapped: Entry | None = None  # for every image, each of which finds its own part
+    classes: tuple[str, ...] | None = None
+    members: Sequence[str] = ()  # the images of a split list
+    splits: Mapping[str, Sequence[str]] = field(default_factory=dict)  # folders and split lists
+    problem: str | None = None
+    remarks: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Format:
+    """Each module in `formats` has one of these, called FORMAT."""
+
+    suffixes: tuple[str, ...]
+    read: Callable[[LabelFile], Shared | None]  # None: not this format. May raise BadFileError.
+    last_resort: bool = False  # tried after the others
+
+
+def error_at(path: str, unit: str, position: int, message: str) -> BadFileError:
+    where = f"{path}:{position}" if unit == "line" else f"{path}, {unit} {position}"
+    return BadFileError(f"{where}: {message}")
+
+
+def index_names(given: Sequence[str]) -> tuple[tuple[str, ...], list[int]]:
+    """The distinct names in order, and the position of each given one among them."""
+    names = tuple(sorted(set(given)))
+    position = {name: index for index, name in enumerate(names)}
+    return names, [position[name] for name in given]
