@@ -1,0 +1,122 @@
+"""Huffman tables, as look-ups for reading and writing."""
+
+from collections.abc import Iterator
+from functools import cache, lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skytile.core.arrays import Bytes, Ints
+from skytile.images.jpeg.bits import Writer, write
+from skytile.images.jpeg.compiling import inline, kernel
+from skytile.images.jpeg.markers import damaged
+from skytile.images.jpeg.operations import bit_length, get, put, top
+
+Shorts = NDArray[np.uint16]
+
+DC_SIZES, AC_SIZES = 12, 11  # how many bits a value can have, counting none
+END_OF_BLOCK, SIXTEEN_ZEROS = 0x00, 0xF0
+# How far an end of block advances: further than any other symbol can reach from anywhere.
+TO_THE_END = 80
+TABLES_KEPT = 16
+
+
+def codes(table: bytes) -> Iterator[tuple[int, int, int]]:
+    """Each symbol, its code and the code's length."""
+    code, first = 0, 16
+    for length, count in enumerate(table[:16], 1):
+        for symbol in table[first : first + count]:
+            yield symbol, code, length
+            code += 1
+        code, first = code << 1, first + count
+
+
+def _free_codes(table: bytes) -> int:
+    """How many more codes of 16 bits fit. The one that is all ones is not allowed."""
+    return 0xFFFF - sum(count << (15 - i) for i, count in enumerate(table[:16]))
+
+
+def with_every_dc_size(table: bytes) -> bytes | None:
+    """The same codes, and those that an optimised table left out, if there is room for them."""
+    missing = bytes(size for size in range(DC_SIZES) if size not in table[16:])
+    if len(missing) > _free_codes(table) or len(table) + len(missing) > 16 + 255:
+        return None
+    return table[:15] + bytes([table[15] + len(missing)]) + table[16:] + missing
+
+
+@lru_cache(TABLES_KEPT)
+def symbol_lookup(pairs: tuple[tuple[bytes, bytes], ...]) -> Shorts:
+    """For each DC and AC table in turn, the symbol that any 16 bits start with; see `unpack`.
+
+    Invalid codes give 0, and so does one more table at the end.
+    """
+    lookup = np.zeros((2 * len(pairs) + 1, 1 << 16), np.uint16)
+    for row, table in enumerate(table for pair in pairs for table in pair):
+        if _free_codes(table) < 0:
+            raise damaged("a Huffman table is invalid")
+        _fill_symbols(np.frombuffer(table, np.uint8), row % 2, lookup[row])
+    return lookup
+
+
+@kernel
+def _fill_symbols(table: Bytes, is_ac: int, lookup: Shorts) -> None:
+    filled, place = 0, 16
+    for length in range(1, 17):
+        for _ in range(get(table, length - 1)):
+            symbol = get(table, place)
+            size, advance = symbol & 15, (symbol >> 4) + 1
+            if not is_ac:
+                valid = symbol < DC_SIZES
+            elif symbol == END_OF_BLOCK:
+                valid, advance = True, TO_THE_END
+            else:
+                valid = 0 < size < AC_SIZES or symbol == SIXTEEN_ZEROS
+            entry = (length + size | size << 5 | advance << 9) * valid
+            for prefix in range(filled, filled + (1 << 16 - length)):
+                put(lookup, prefix, entry)
+            filled, place = filled + (1 << 16 - length), place + 1
+
+
+@inline
+def unpack(symbols: Shorts, table: int, word: int) -> tuple[int, int, int]:
+    """Of the symbol that starts a word: bits used, value bits among them, coefficients passed."""
+    entry = get(symbols, table << 16 | top(word, 16))
+    return entry & 31, entry >> 5 & 15, entry >> 9
+
+
+@inline
+def value_of(word: int, used: int, size: int) -> int:
+    largest = (1 << size) - 1
+    value = word >> (-used & 63) & largest
+    return value - (largest & (2 * value - largest) >> 63)
+
+
+@lru_cache(TABLES_KEPT)
+def dc_codes(tables: tuple[bytes, ...]) -> Ints:
+    """For each table and size of value: the code << 5 | its length."""
+    lookup = np.zeros((len(tables), 256), np.int64)
+    for row, table in enumerate(tables):
+        for symbol, code, length in codes(table):
+            lookup[row, symbol] = code << 5 | length
+    return lookup
+
+
+@inline
+def write_dc(out: Bytes, writer: Writer, lookup: Ints, table: int, step: int) -> Writer:
+    size = bit_length(abs(step))
+    entry = get(lookup, table << 8 | size)
+    value = (step - (step < 0)) & (1 << size) - 1
+    return write(out, writer, entry >> 5 << size | value, (entry & 31) + size)
+
+
+@cache
+def ac_codes(table: bytes) -> NDArray[np.uint32]:
+    """For each value, as 11 bits, and each run of zeros before it: all the bits << 5 | how many.
+
+    The value 0 gives the end of block after no zeros, and sixteen zeros after fifteen.
+    """
+    values = np.r_[0:1024, -1024:0][:, None]
+    sizes = np.frexp(values)[1]
+    entries = dc_codes((table,))[0, np.arange(16) << 4 | sizes]
+    bits = entries >> 5 << sizes | (values - (values < 0)) & (1 << sizes) - 1
+    return np.asarray(bits << 5 | (entries & 31) + sizes, np.uint32)

@@ -1,0 +1,150 @@
+"""What kernels need and numba cannot say: unaligned words, bit counts and vectors.
+
+Every value is an int64, since numba turns a mix of signed and unsigned into a float. The vectors
+are LLVM's own, so they work on any processor. Float results are the same on all of them, because
+no step is fused or reordered.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from skytile.images.jpeg.compiling import Memory, operation
+from skytile.images.jpeg.markers import ZIGZAG
+
+CHUNK = 32  # bytes that `copy_chunk` moves
+LARGEST_COEFFICIENT = 1023
+
+_I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+_FLOAT = ir.FloatType()
+
+
+def _vector(item: Any, values: list[Any]) -> Any:
+    return ir.Constant(ir.VectorType(item, len(values)), values)
+
+
+def _pick(builder: Any, vector: Any, places: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, _vector(_I32, places))
+
+
+def _block(builder: Any, blocks: Memory, number: Any) -> Any:
+    return blocks.load(builder.mul(number, _I64(64)), 64)
+
+
+def _set_block(builder: Any, blocks: Memory, number: Any, values: Any) -> None:
+    blocks.store(builder.mul(number, _I64(64)), values)
+
+
+@operation
+def get(builder: Any, array: Memory, index: Any) -> Any:
+    """`array.flat[index]`, without the cost of allowing negative indices."""
+    return (builder.sext if array.kind.dtype.signed else builder.zext)(array.load(index), _I64)
+
+
+@operation
+def put(builder: Any, array: Memory, index: Any, value: Any) -> None:
+    array.store(index, builder.trunc(value, ir.IntType(array.kind.dtype.bitwidth)))
+
+
+@operation
+def peek(builder: Any, data: Memory, position: Any) -> Any:
+    """A word whose top 57 bits or more are those from a bit position on. Reads 8 bytes."""
+    word = builder.bitcast(data.load(builder.lshr(position, _I64(3)), 8), _I64)
+    return builder.shl(builder.bswap(word), builder.and_(position, _I64(7)))
+
+
+@operation
+def put_word(builder: Any, data: Memory, index: Any, word: Any) -> None:
+    data.store(index, builder.bitcast(builder.bswap(word), ir.VectorType(_I8, 8)))
+
+
+@operation
+def top(builder: Any, word: Any, count: Any) -> Any:
+    """The first 1 to 63 bits of a word."""
+    return builder.lshr(word, builder.sub(_I64(64), count))
+
+
+@operation
+def trailing_zeros(builder: Any, word: Any) -> Any:
+    return builder.cttz(word, cgutils.false_bit)
+
+
+@operation
+def bit_length(builder: Any, word: Any) -> Any:
+    return builder.sub(_I64(64), builder.ctlz(word, cgutils.false_bit))
+
+
+@operation
+def copy_chunk(builder: Any, source: Memory, start: Any, target: Memory, to: Any) -> Any:
+    """Copy CHUNK bytes, and return how many of them come before the first 0xFF."""
+    chunk = source.load(start, CHUNK)
+    target.store(to, chunk)
+    found = builder.icmp_unsigned("==", chunk, _vector(_I8, [255] * CHUNK))
+    mask = builder.bitcast(found, ir.IntType(CHUNK))
+    return builder.zext(builder.cttz(mask, cgutils.false_bit), _I64)
+
+
+@operation
+def clear(builder: Any, blocks: Memory, number: Any) -> None:
+    _set_block(builder, blocks, number, _vector(_I16, [0] * 64))
+
+
+@operation
+def nonzero_mask(builder: Any, blocks: Memory, number: Any) -> Any:
+    """Bit k is set where coefficient k is not zero."""
+    block = _block(builder, blocks, number)
+    return builder.bitcast(builder.icmp_signed("!=", block, _vector(_I16, [0] * 64)), _I64)
+
+
+@operation
+def multiply(builder: Any, blocks: Memory, number: Any, factors: Memory) -> None:
+    product = builder.mul(_block(builder, blocks, number), factors.load(_I64(0), 64))
+    _set_block(builder, blocks, number, product)
+
+
+@operation
+def dequantise(
+    builder: Any, blocks: Memory, number: Any, steps: Memory, target: Memory, to: Any
+) -> None:
+    values = builder.sitofp(_block(builder, blocks, number), ir.VectorType(_FLOAT, 64))
+    _set_block(builder, target, to, builder.fmul(values, steps.load(_I64(0), 64)))
+
+
+@operation
+def quantise(
+    builder: Any, blocks: Memory, number: Any, per_step: Memory, target: Memory, to: Any
+) -> None:
+    """Scale, clamp and round a block of floats, and store it in zigzag order."""
+    values = builder.fmul(_block(builder, blocks, number), per_step.load(_I64(0), 64))
+    for inside, limit in (("<", LARGEST_COEFFICIENT), (">", -LARGEST_COEFFICIENT)):
+        limits = _vector(_FLOAT, [float(limit)] * 64)
+        values = builder.select(builder.fcmp_ordered(inside, values, limits), values, limits)
+    # Floats this large have no fraction, so the sum's low bits are the nearest integer.
+    values = builder.fadd(values, _vector(_FLOAT, [1.5 * 2**23] * 64))
+    rounded = builder.trunc(
+        builder.bitcast(values, ir.VectorType(_I32, 64)), ir.VectorType(_I16, 64)
+    )
+    _set_block(builder, target, to, _pick(builder, rounded, ZIGZAG.tolist()))
+
+
+@operation
+def blend(
+    builder: Any, left: Memory, a: Any, b: Any, right: Memory, c: Any, d: Any, out: Memory, to: Any
+) -> None:
+    """`out[to] = left[a] @ right[c] + left[b] @ right[d]`, for 8 x 8 blocks of floats."""
+
+    def item(block: Any, offset: int) -> Any:
+        return builder.add(builder.mul(block, _I64(64)), _I64(offset))
+
+    sums: list[Any] = [None] * 8
+    for left_block, right_block in ((a, c), (b, d)):
+        for k in range(8):
+            right_row = right.load(item(right_block, 8 * k), 8)
+            for row in range(8):
+                weight = left.load(item(left_block, 8 * row + k))
+                weights = builder.insert_element(right_row, weight, _I32(0))
+                term = builder.fmul(_pick(builder, weights, [0] * 8), right_row)
+                sums[row] = builder.fadd(sums[row], term) if sums[row] else term
+    for row in range(8):
+        out.store(item(to, 8 * row), sums[row])

@@ -1,0 +1,184 @@
+"""Checks a Huffman stream from end to end, and notes where each of its blocks lies."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skytile.core.arrays import Bytes, Ints
+from skytile.images.jpeg.bits import NO_MARKER, SLACK, unstuff
+from skytile.images.jpeg.compiling import inline, kernel
+from skytile.images.jpeg.huffman import Shorts, unpack, value_of
+from skytile.images.jpeg.markers import EOI, RST0, Layout, damaged
+from skytile.images.jpeg.operations import get, peek, put
+from skytile.images.jpeg.scratch import scratch
+from skytile.images.jpeg.walk import (
+    BLOCK_STATES,
+    INVALID,
+    LANE_BLOCKS,
+    LANES,
+    Machine,
+    Positions,
+    machine_for,
+    race,
+    step,
+)
+
+LONGEST_STREAM = (1 << 29) - 2 * SLACK  # bytes, so that a position fits in 32 bits
+
+_PIECE_BITS = 1 << 17  # Long enough that falling into step is a small part of a lane's walk.
+_LOOSE_BYTES = 7  # Encoders that write whole words leave anything in the rest of the last.
+_SOUND, _ENDS_EARLY, _RUNS_LONG, _INVALID_CODE, _OUT_OF_RANGE = range(5)
+_CAUSES = {
+    _ENDS_EARLY: "its image data ends early",
+    _RUNS_LONG: "its image data runs on past the last block",
+    _INVALID_CODE: "its image data holds an invalid code",
+    _OUT_OF_RANGE: "its image data holds an impossible brightness",
+}
+
+
+class Scan(NamedTuple):
+    """A stream without stuffing or markers, and three columns with a row for each block."""
+
+    bits: Bytes
+    dc: NDArray[np.int16]  # the value itself, where the stream has the step from the last
+    ac_starts: Positions
+    ends: Positions
+
+
+def empty_scan(name: str, size: int, blocks: int) -> Scan:
+    return Scan(
+        scratch(f"{name} bits", size + SLACK, np.uint8),
+        scratch(f"{name} dc", blocks, np.int16),
+        scratch(f"{name} ac_starts", blocks, np.uint32),
+        scratch(f"{name} ends", blocks, np.uint32),
+    )
+
+
+def table_pairs(layout: Layout) -> tuple[tuple[tuple[bytes, bytes], ...], Ints]:
+    """The distinct pairs of DC and AC tables, and which of them each component uses."""
+    used = [(c.dc_table, c.ac_table) for c in layout.components]
+    pairs = tuple(dict.fromkeys(used))
+    return pairs, np.array([pairs.index(pair) for pair in used])
+
+
+def read_scan(layout: Layout, stream: Bytes) -> Scan | None:
+    """The scan, good until this thread reads another, or None if more segments follow it."""
+    if layout.blocks > 4 * len(stream):  # A block takes two bits at least.
+        raise damaged(_CAUSES[_ENDS_EARLY])
+    scan = empty_scan("source", len(stream), layout.blocks)
+    interval_blocks = layout.restart * len(layout.owners) or layout.blocks
+    intervals = -(-layout.blocks // interval_blocks)
+    bounds = np.empty(intervals + 2, np.int64)  # Some cameras restart once more, before the end.
+    found, marker = unstuff(stream, scan.bits, bounds)
+    if marker & ~7 == RST0:
+        raise damaged("its restart markers are out of order")
+    if marker == NO_MARKER or found < intervals:
+        raise damaged(_CAUSES[_ENDS_EARLY])
+    bounds = bounds[: found + 1]
+    size = bounds[-1] // 8
+    scan = scan._replace(bits=scan.bits[: size + SLACK])
+    scan.bits[size:] = 0
+    pairs, pair_of = table_pairs(layout)
+    machine = machine_for(pairs, tuple(pair_of[layout.owners].tolist()))
+    hints = scratch("hints", LANES * LANE_BLOCKS, np.uint32)
+    verdict = _find_ends(
+        scan, machine, bounds, interval_blocks, len(layout.owners), _cuts(bounds), hints
+    )
+    verdict = verdict or _read_dc(
+        scan, machine.symbols, bounds, interval_blocks, layout.owners, pair_of
+    )
+    if verdict:
+        raise damaged(_CAUSES[verdict])
+    return scan if marker == EOI else None
+
+
+def _cuts(bounds: Ints) -> Ints:
+    """Where the lanes start: at restarts if there are enough of them, else at even distances."""
+    pieces = LANES * (bounds[-1] // (LANES * _PIECE_BITS) + 1)
+    if 2 * len(bounds) > pieces + 2:
+        return bounds
+    return np.asarray(np.arange(pieces + 1) * bounds[-1] // pieces)
+
+
+@inline
+def _is_padding(bits: Bytes, start: int, stop: int) -> bool:
+    while start < stop and not 0 < get(bits, start) < 255:
+        start += 1
+    return start >= stop
+
+
+@kernel
+def _find_ends(
+    scan: Scan,
+    machine: Machine,
+    bounds: Ints,
+    interval_blocks: int,
+    mcu_blocks: int,
+    cuts: Ints,
+    hints: Positions,
+) -> int:
+    """Fill `scan.ends`, by one true walk that takes over a lane's hints wherever it meets them.
+
+    Two walks that end the same block of an MCU at the same bit agree from there on.
+    """
+    bits, ends = scan.bits, scan.ends
+    block = hint = hints_end = 0
+    piece, reached = -1, (0, 0, 0, 0)
+    for interval in range(len(bounds) - 1):
+        position, stop = get(bounds, interval), get(bounds, interval + 1)
+        last = min(block + interval_blocks, len(ends))
+        while block < last:
+            place = block % mcu_blocks
+            lane = 0, position, place * BLOCK_STATES, block
+            while lane[3] == block:
+                lane = step(machine, bits, ends, lane)
+            position = lane[1]
+            if position > stop:
+                return _ENDS_EARLY
+            if get(ends, block) == INVALID:
+                return _INVALID_CODE
+            block += 1
+            while position > get(cuts, piece + 1):
+                piece += 1
+                if piece % LANES == 0:
+                    reached = race(machine, bits, cuts, piece, hints)
+                hint, hints_end = piece % LANES * LANE_BLOCKS, reached[piece % LANES]
+            while hint < hints_end and get(hints, hint) < position:
+                hint += 1
+            met = hint < hints_end and get(hints, hint) == position
+            if met and hint % LANE_BLOCKS % mcu_blocks == place:
+                for _ in range(min(hints_end - hint - 1, last - block)):
+                    if not INVALID < get(hints, hint + 1) <= stop:
+                        break
+                    position = get(hints, hint + 1)
+                    put(ends, block, position)
+                    block, hint = block + 1, hint + 1
+        loose = _LOOSE_BYTES if block == len(ends) else 0
+        if not _is_padding(bits, (position + 7) // 8 + loose, stop // 8):
+            return _RUNS_LONG
+    return _SOUND
+
+
+@kernel
+def _read_dc(
+    scan: Scan, symbols: Shorts, bounds: Ints, interval_blocks: int, owners: Ints, pair_of: Ints
+) -> int:
+    """Fill `scan.dc` and `scan.ac_starts`."""
+    bits, dc, ac_starts, ends = scan
+    seen = 0
+    for first in range(0, len(ends), interval_blocks):
+        position = get(bounds, first // interval_blocks)
+        values = place = 0  # 16 bits for each component
+        for block in range(first, min(first + interval_blocks, len(ends))):
+            component = get(owners, place)
+            place = place + 1 if place + 1 < len(owners) else 0
+            word = peek(bits, position)
+            used, size, _ = unpack(symbols, 2 * get(pair_of, component), word)
+            values += value_of(word, used, size) << 16 * component
+            raised = (values + 0x0400_0400_0400) >> 16 * component
+            seen |= raised
+            put(dc, block, raised - 1024)
+            put(ac_starts, block, position + used)
+            position = get(ends, block)
+    return _OUT_OF_RANGE if seen & 0xF800 else _SOUND

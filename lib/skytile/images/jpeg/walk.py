@@ -1,0 +1,151 @@
+"""A state machine that finds where blocks end, without reading their values.
+
+Each step depends on the one before, so one walk leaves the processor mostly idle. `race` therefore
+walks several lanes of the stream at once, with no branch to mispredict. A lane that starts in the
+middle of a block reads nonsense at first, but Huffman codes soon fall into step.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skytile.core.arrays import Bytes, Ints
+from skytile.images.jpeg.compiling import inline, kernel
+from skytile.images.jpeg.huffman import TABLES_KEPT, TO_THE_END, Shorts, symbol_lookup, unpack
+from skytile.images.jpeg.markers import MOST_BLOCKS_IN_MCU
+from skytile.images.jpeg.operations import get, peek, put, top
+
+Positions = NDArray[np.uint32]  # in bits
+
+LANES = 4
+LANE_BLOCKS = 1 << 16  # the most that a lane notes
+INVALID = 0  # noted in place of the end of a block that cannot be read
+
+_LOOK = 12  # bits that choose a skip
+_LONGEST_SKIP = 18  # After a symbol of 27 bits and a skip, a word still holds _LOOK good bits.
+_ROUND_BITS, _ROUND_BLOCKS = 64, 3  # the most that a lane passes in one round
+_REACH = 16  # A skip passes at most this many coefficients before its last symbol.
+_FROM_DC, _FROM_AC, _ONE_SYMBOL = range(3)  # the skip tables of each pair of Huffman tables
+
+# A state is the block's place in its MCU times BLOCK_STATES, plus the coefficients passed. These
+# rows say of each: its skip table, its symbol table, whether it ends a block, what it continues as.
+BLOCK_STATES = 160
+_STATES = MOST_BLOCKS_IN_MCU * BLOCK_STATES
+_SKIPS, _SYMBOLS, _ENDS_BLOCK, _CONTINUES = range(0, 4 * _STATES, _STATES)
+
+# The next bits, their position, the state, and where to note the end of this block.
+Lane = tuple[int, int, int, int]
+
+
+class Machine(NamedTuple):
+    states: Shorts
+    skips: Shorts  # bits used | coefficients passed << 8, or 0 to read a single long symbol
+    symbols: Shorts
+
+
+@lru_cache(TABLES_KEPT)
+def machine_for(pairs: tuple[tuple[bytes, bytes], ...], pair_of_block: tuple[int, ...]) -> Machine:
+    symbols = symbol_lookup(pairs)
+    skips = np.zeros((3 * len(pairs) + 1, 1 << _LOOK), np.uint16)
+    _fill_skips(symbols, skips)
+    return Machine(_states(pair_of_block), skips, symbols)
+
+
+@lru_cache(TABLES_KEPT)
+def _states(pair_of_block: tuple[int, ...]) -> Shorts:
+    block, passed = np.divmod(np.arange(_STATES), BLOCK_STATES)
+    ends_block = (passed == 64) | (passed >= TO_THE_END)
+    block, passed = (block + ends_block) % len(pair_of_block), passed * ~ends_block
+    pair = np.array(pair_of_block)[block]
+    kind = np.select([passed == 0, passed + _REACH < 64], [_FROM_DC, _FROM_AC], _ONE_SYMBOL)
+    overran = passed > 64
+    pair[overran], kind[overran] = max(pair_of_block) + 1, _FROM_DC  # the empty tables
+    rows = 3 * pair + kind << _LOOK, 2 * pair + (kind != _FROM_DC), ends_block
+    return np.array([*rows, block * BLOCK_STATES + passed], np.uint16)
+
+
+@kernel
+def _fill_skips(symbols: Shorts, skips: Shorts) -> None:
+    for row in range(len(skips) - 1):
+        pair, kind = row // 3, row % 3
+        reach = 0 if kind == _ONE_SYMBOL else _REACH
+        for prefix in range(1 << _LOOK):
+            total = passed = 0
+            while passed <= reach:
+                table = 2 * pair + (kind != _FROM_DC or total > 0)
+                used, size, advance = unpack(symbols, table, prefix << 64 - _LOOK << total)
+                if not used or total + used - size > _LOOK or total + used > _LONGEST_SKIP:
+                    break
+                total, passed = total + used, min(passed + advance, TO_THE_END)
+            put(skips, row << _LOOK | prefix, total | passed << 8)
+
+
+@inline
+def _take(states: Shorts, ends: Positions, lane: Lane, skip: int) -> Lane:
+    word, position, state, slot = lane
+    position += skip & 255
+    state = get(states, _CONTINUES + state) + (skip >> 8)
+    put(ends, slot, position)
+    return word << (skip & 63), position, state, slot + get(states, _ENDS_BLOCK + state)
+
+
+@inline
+def _quick_step(machine: Machine, ends: Positions, lane: Lane) -> Lane:
+    """Stands still at a long or invalid code, which the next `step` deals with."""
+    skip = get(machine.skips, get(machine.states, _SKIPS + lane[2]) + top(lane[0], _LOOK))
+    return _take(machine.states, ends, lane, skip)
+
+
+@inline
+def step(machine: Machine, bits: Bytes, ends: Positions, lane: Lane) -> Lane:
+    _, position, state, slot = lane
+    word = peek(bits, position)
+    lane = word, position, state, slot
+    skip = get(machine.skips, get(machine.states, _SKIPS + state) + top(word, _LOOK))
+    if not skip:
+        used, _, advance = unpack(machine.symbols, get(machine.states, _SYMBOLS + state), word)
+        if not used:
+            lane = _take(machine.states, ends, lane, 1 | TO_THE_END << 8)
+            put(ends, slot, INVALID)
+            return lane
+        skip = used | advance << 8
+    return _take(machine.states, ends, lane, skip)
+
+
+@inline
+def race(
+    machine: Machine, bits: Bytes, cuts: Ints, piece: int, ends: Positions
+) -> tuple[int, int, int, int]:
+    """Walk the next LANES pieces as if each began an MCU; return the slot that each lane reached.
+
+    Piece i runs from bit `cuts[i]` to `cuts[i + 1]`. A lane that is done early walks on.
+    """
+    last = len(cuts) - 2
+    i, j, k = min(piece + 1, last), min(piece + 2, last), min(piece + 3, last)
+    a = 0, get(cuts, piece), 0, 0
+    b = 0, get(cuts, i), 0, LANE_BLOCKS
+    c = 0, get(cuts, j), 0, 2 * LANE_BLOCKS
+    d = 0, get(cuts, k), 0, 3 * LANE_BLOCKS
+    while True:
+        bits_left = max(
+            get(cuts, piece + 1) - a[1],
+            get(cuts, i + 1) - b[1],
+            get(cuts, j + 1) - c[1],
+            get(cuts, k + 1) - d[1],
+        )
+        noted = max(a[3], b[3] - LANE_BLOCKS, c[3] - 2 * LANE_BLOCKS, d[3] - 3 * LANE_BLOCKS)
+        rounds = min(
+            (bits_left + 31) // 32,
+            (8 * (len(bits) - 8) - max(a[1], b[1], c[1], d[1])) // _ROUND_BITS,
+            (LANE_BLOCKS - noted) // _ROUND_BLOCKS,
+        )
+        if rounds <= 0:
+            return a[3], b[3], c[3], d[3]
+        for _ in range(rounds):
+            a, b = step(machine, bits, ends, a), step(machine, bits, ends, b)
+            c, d = step(machine, bits, ends, c), step(machine, bits, ends, d)
+            for _ in range(2):
+                a, b = _quick_step(machine, ends, a), _quick_step(machine, ends, b)
+                c, d = _quick_step(machine, ends, c), _quick_step(machine, ends, d)
