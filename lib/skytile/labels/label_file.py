@@ -14,6 +14,12 @@ from skytile.labels.limits import MAX_TEXT_BYTES
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
+_GLIMPSE_BYTES = 2**16
+
+
+class UnparsedFileError(BadFileError):
+    """The file is broken below the level of any format, so it may not be labels at all."""
+
 
 @dataclass(frozen=True)
 class LabelFile:
@@ -25,12 +31,21 @@ class LabelFile:
     def error(self, line: int | None, message: str) -> BadFileError:
         return BadFileError(f"{self.path}:{line}: {message}" if line else f"{self.path}: {message}")
 
+    def unparsed(self, line: int | None, message: str) -> UnparsedFileError:
+        return UnparsedFileError(*self.error(line, message).args)
+
     def line_at(self, offset: int) -> int:
         return self.data.count(b"\n", 0, offset) + 1
 
     def check_size(self, limit: int) -> None:
         if len(self.data) > limit:
-            raise self.error(None, over_limit(limit))
+            raise self.unparsed(None, over_limit(limit))
+
+    @cached_property
+    def glimpse(self) -> str:
+        """Both ends of the file, legible enough to tell what it is, even in UTF-16."""
+        ends = self.data[:_GLIMPSE_BYTES] + self.data[_GLIMPSE_BYTES:][-_GLIMPSE_BYTES:]
+        return ends.replace(b"\0", b"").decode("utf-8-sig", "ignore")
 
     @cached_property
     def text(self) -> str:
@@ -40,7 +55,7 @@ class LabelFile:
         except UnicodeDecodeError as error:
             offset = error.start
         if offset >= 0:
-            raise self.error(self.line_at(offset), "is not UTF-8 text; save it as UTF-8")
+            raise self.unparsed(self.line_at(offset), "is not UTF-8 text; save it as UTF-8")
         return text
 
     @cached_property
@@ -65,12 +80,14 @@ class LabelFile:
         except msgspec.ValidationError:
             return {}
         except RecursionError:
-            raise self.error(None, "is nested too deeply to be labels; export it again") from None
+            raise self.unparsed(
+                None, "is nested too deeply to be labels; export it again"
+            ) from None
         except msgspec.DecodeError as error:
             byte = re.search(r" \(byte (\d+)\)", str(error))
             line = self.line_at(int(byte[1]) if byte else len(self.data))
             cause = str(error).removeprefix("JSON is malformed: ").partition(" (byte")[0].lower()
-            raise self.error(
+            raise self.unparsed(
                 line, f"is not valid JSON ({cause}); mend or export it again"
             ) from None
 
@@ -95,11 +112,13 @@ class LabelFile:
         except ElementTree.ParseError as error:
             cause = str(error).partition(":")[0]
             message = f"is not valid XML ({cause}); mend it, and save it as UTF-8"
-            raise self.error(error.position[0], message) from None
+            raise self.unparsed(error.position[0], message) from None
         except DefusedXmlException:
-            raise self.error(None, "declares XML entities; write their values out") from None
+            raise self.unparsed(None, "declares XML entities; write their values out") from None
         except (LookupError, ValueError):
-            raise self.error(1, "declares an encoding that is not read; save it as UTF-8") from None
+            raise self.unparsed(
+                1, "declares an encoding that is not read; save it as UTF-8"
+            ) from None
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2].lower()
         return root

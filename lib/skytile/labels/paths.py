@@ -20,6 +20,7 @@ _CLASS_LIST = re.compile(
     r"|(?:labels?|names|categories|label[-_]?list)\.txt|.*\.(?:names|labels)"
 )
 _DOCUMENT = re.compile(r"readme|licen[cs]e|copying|changelog|requirements|notes?\.txt|gcp")
+_BOUNDARY = re.compile(r"bound(?:s|ary)|aoi|(?:study|survey).?area|flight.?plan|extent|mission")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(?:-|__)")
 
 
@@ -135,6 +136,10 @@ def may_list_classes(path: str) -> bool:
 
 def is_image_name(text: str) -> bool:
     return suffix_of(text.strip()) in (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
+
+
+def is_boundary(path: str) -> bool:
+    return bool(_BOUNDARY.search(name_of(path)))
 
 
 def is_document(path: str) -> bool:

@@ -6,7 +6,7 @@ from functools import cache
 
 from skytile.core.errors import BadFileError
 from skytile.labels import formats, paths
-from skytile.labels.label_file import LabelFile, over_limit
+from skytile.labels.label_file import LabelFile, UnparsedFileError, over_limit
 from skytile.labels.limits import MAX_FILE_BYTES
 from skytile.labels.records import Format, Shared
 from skytile.labels.signs import may_hold_labels
@@ -30,7 +30,9 @@ def read_shared(path: str, data: bytes, hint: str | None = None) -> Shared | Non
     try:
         return read_file(file)
     except BadFileError as error:
-        return Shared(path, problem=str(error)) if may_hold_labels(file) else None
+        if isinstance(error, UnparsedFileError) and not may_hold_labels(file):
+            return None
+        return Shared(path, problem=str(error))
 
 
 def too_large(path: str) -> Shared:

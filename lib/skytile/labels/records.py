@@ -79,3 +79,8 @@ def index_names(given: Sequence[str]) -> tuple[tuple[str, ...], list[int]]:
     names = tuple(sorted(set(given)))
     position = {name: index for index, name in enumerate(names)}
     return names, [position[name] for name in given]
+
+
+def are_ids(names: Sequence[str]) -> bool:
+    """Whether classes are given by number, for a class list to name."""
+    return bool(names) and all(name.isdecimal() and len(name) < 10 for name in names)

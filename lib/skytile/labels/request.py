@@ -13,7 +13,7 @@ from skytile.labels.classes import ClassList, with_class_list
 from skytile.labels.cleaning import clean
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.reading import read_file
-from skytile.labels.records import Entry, UnclearFileError
+from skytile.labels.records import Draft, Entry, UnclearFileError
 
 # One pixel between zero- and one-based tools, and a half for those that round.
 _AGREEMENT_PX = 1.51
@@ -62,8 +62,9 @@ class Request:
         doubts = [self.doubt] if self.doubt else []
         for chosen in (True, False):
             group = [claim for claim in claims if (claim.format == wanted) == chosen]
-            if readings := self._read(group, header, doubts):
-                return _agreed(readings)
+            with np.errstate(all="ignore"):  # Cleaning reports what overflows.
+                if group and (readings := self._read(group, header, doubts)):
+                    return _agreed(readings)
         if doubts:
             raise BadFileError(doubts[0])
         if not self.empty_by_default:
@@ -73,6 +74,8 @@ class Request:
 
     def _own_claim(self, path: str, data: bytes) -> Claim | None:
         file = LabelFile(path, data, self.hint, own=True)
+        if not data.strip():
+            return Claim(path, "yolo", Draft(path, Objects.of(), ()))
         try:
             found = read_file(file)
         except BadFileError as error:

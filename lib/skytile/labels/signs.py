@@ -1,38 +1,43 @@
 """Tells a label file that cannot be read from a log or a sidecar, which may be passed over."""
 
 import re
+from itertools import islice
 
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile
 
-_GEOMETRY = re.compile(
-    rb"""["'<](?:annotations?|categories|category_id|b?box(?:es)?|bndbox|bounding_?box(?:es)?"""
-    rb"""|segmentation|shapes|shape_attributes|(?:rectangle|polygon)labels|box2d|objects"""
-    rb"""|regions|labels|featurecollection)["'> ]|\b(?:x_?min|bbox)\b"""
+_LABEL_KEY = re.compile(
+    r"""["'<](?:annotations?|categories|category_id|file_name|b?box(?:es)?|bndbox|x_?min"""
+    r"""|bounding_?box(?:es)?|segmentation|shapes|shape_attributes|(?:rectangle|polygon)labels"""
+    r"""|box2d|objects|regions|featurecollection)["'> ]""",
+    re.IGNORECASE,
 )
-_DATASET = re.compile(rb"^(?:names|train|val) *:", re.MULTILINE)
-_END_BYTES = 2**20
+_FOUR_NUMBERS = re.compile(r"[^\s,;](?:[\s,;]+-?[\d.]+){4}")
+_DATASET_KEY = re.compile(r"^(?:names|train|val) *:", re.MULTILINE | re.IGNORECASE)
 
 
-def shows_geometry(file: LabelFile) -> bool:
-    return bool(_GEOMETRY.search(_sample(file)))
+def is_metadata(file: LabelFile) -> bool:
+    """A STAC item has a raster's name, a box and a polygon, and is no label."""
+    return '"stac_version"' in file.glimpse
+
+
+def shows_labels(file: LabelFile) -> bool:
+    return bool(_LABEL_KEY.search(file.glimpse)) and not is_metadata(file)
+
+
+def starts_with_box(file: LabelFile) -> bool:
+    """Whether one of the first two rows has a word and then four numbers, which no list of names has."""
+    return any(_FOUR_NUMBERS.search(row[:1000]) for row in islice(file.rows.values(), 2))
 
 
 def may_hold_labels(file: LabelFile) -> bool:
     suffix = paths.suffix_of(file.path)
     if suffix in (".yaml", ".yml"):
-        return paths.stem_of(file.path) == "data" or bool(_DATASET.search(_sample(file)))
+        return paths.stem_of(file.path) == "data" or bool(_DATASET_KEY.search(file.glimpse))
     return (
         suffix == ".geojson"
         or paths.says_labels(file.path)
         or paths.is_class_list(file.path)
         or paths.split_of_file(file.path) is not None
-        or shows_geometry(file)
-        or b'"file_name"' in _sample(file)
+        or shows_labels(file)
     )
-
-
-def _sample(file: LabelFile) -> bytes:
-    """Both ends of the file. Dropping zeros lets words in UTF-16 show too."""
-    ends = file.data[:_END_BYTES] + file.data[_END_BYTES:][-_END_BYTES:]
-    return ends.replace(b"\0", b"").lower()

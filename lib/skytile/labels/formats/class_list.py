@@ -9,9 +9,9 @@ from skytile.labels import paths
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.limits import MAX_CLASSES
 from skytile.labels.records import Format, Shared
+from skytile.labels.signs import starts_with_box
 
 _NUMBERED = re.compile(r"(\d{1,9})\s*[\s:,;=]\s*(\S.*)")
-_BOX_ROW = re.compile(r"(?:[\s,;]+[\d.]+){4}")
 
 
 class _Category(msgspec.Struct):
@@ -32,7 +32,7 @@ def read(file: LabelFile) -> Shared | None:
         return None
     if paths.name_of(file.path) == "notes.json" and file.json.keys() <= {"categories", "info"}:
         names = {each.id: each.name for each in file.member("categories", list[_Category], [])}
-    elif paths.is_class_list(file.path) and not _BOX_ROW.search(file.first_row[:200]):
+    elif paths.is_class_list(file.path) and not starts_with_box(file):
         names = _by_number(file)
     else:
         return None

@@ -29,11 +29,13 @@ def _load(file: LabelFile) -> dict[str, Any]:
         # BaseLoader leaves `no` and `010` as text, and never copies what an alias points at.
         document = yaml.load(file.text, yaml.BaseLoader)
     except RecursionError:
-        raise file.error(None, "is nested too deeply; write it again") from None
+        raise file.unparsed(None, "is nested too deeply; write it again") from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", "a character that YAML forbids")
-        raise file.error(mark and mark.line + 1, f"is not valid YAML ({cause}); mend it") from None
+        raise file.unparsed(
+            mark and mark.line + 1, f"is not valid YAML ({cause}); mend it"
+        ) from None
     if not isinstance(document, dict):
         return {}
     return {key.strip().lower(): value for key, value in document.items()}

@@ -1,20 +1,17 @@
 """Lists of images, one to a line: Darknet's train.txt, VOC's ImageSets and those of data.yaml."""
 
-import re
-
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile
 from skytile.labels.records import Format, Shared
-
-_NUMBERS = re.compile(r"(?:[\s,;]+[\d.]+){4}")
+from skytile.labels.signs import starts_with_box
 
 
 def read(file: LabelFile) -> Shared | None:
-    if file.own or paths.is_class_list(file.path) or _NUMBERS.search(file.first_row[:1000]):
+    if file.own or paths.is_class_list(file.path) or starts_with_box(file):
         return None
     if not (paths.split_of_file(file.path, plain=True) or paths.is_image_name(file.first_row)):
         return None
     return Shared(file.path, members=list(file.rows.values()))
 
 
-FORMAT = Format((".txt",), read)
+FORMAT = Format((".txt",), read, last_resort=True)

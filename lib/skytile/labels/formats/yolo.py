@@ -80,7 +80,8 @@ class _Rows:
 
 
 def _boxes(rows: list[list[float]], header: Header) -> Floats:
-    return np.multiply(np.array(rows).reshape(-1, 4) @ _TO_CORNERS, header.size * 2, dtype=float)
+    corners: Floats = np.array(rows).reshape(-1, 4) @ _TO_CORNERS
+    return corners * (header.size * 2)
 
 
 def _why_not_numbers(line: str) -> str:

@@ -1,0 +1,78 @@
+"""CSV tables with a heading row, as spreadsheets save them in any locale."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from skytile.core.errors import BadFileError
+from skytile.labels import paths
+from skytile.labels.label_file import LabelFile
+from skytile.labels.records import Format, Shared
+from skytile.labels.tables.columns import find_columns, hint_at_labels
+from skytile.labels.tables.rows import Row
+from skytile.labels.tables.survey import refuse_if_labels, survey
+
+_SEPARATORS = ",;\t|"
+_TITLE_ROWS = 20
+_WHOLE_NUMBER = re.compile(r"\d+(?:\.0*)?")
+
+
+def read(file: LabelFile) -> Shared | None:
+    is_text = paths.suffix_of(file.path) == ".txt"
+    if is_text and file.own:
+        return None
+    head = file.glimpse.splitlines()[:_TITLE_ROWS]
+    tops = {mark: [_cells(line[:10_000], mark) for line in head] for mark in _SEPARATORS}
+    for mark, top in tops.items():
+        for line, headings in enumerate(top, 1):
+            try:
+                columns = find_columns(headings)
+            except ValueError as error:
+                raise file.error(line, str(error)) from None
+            if columns:
+                return survey(file, columns, _rows(file, mark, line, headings), "line", mark == ";")
+    if not is_text:
+        likely = any(
+            hint_at_labels(row) or _is_box_row(row) for top in tops.values() for row in top
+        )
+        refuse_if_labels(file, next(filter(None, head), ""), likely)
+    return None
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return _trimmed(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+
+
+def _rows(file: LabelFile, separator: str, skipped: int, headings: list[str]) -> Iterator[Row]:
+    try:
+        lines = islice(io.StringIO(file.text, newline=""), skipped, None)
+    except BadFileError as error:  # Its heading has shown that it is labels.
+        raise BadFileError(*error.args) from None
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = skipped + 1
+    try:
+        for cells in reader:
+            # Spreadsheets add and drop empty cells at the end, and joined files repeat the heading.
+            cells = _trimmed(cells)
+            if cells and cells != headings and not (len(cells) == 1 and cells[0][0] == "#"):
+                yield line, cells + [""] * (len(headings) - len(cells))
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise file.error(line, f"is not valid CSV ({error}); check its quotes") from None
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return cells
+
+
+def _is_box_row(cells: Sequence[str]) -> bool:
+    """An image and four whole numbers, where a flight log would have fractions."""
+    whole = sum(bool(_WHOLE_NUMBER.fullmatch(cell.strip())) for cell in cells)
+    return whole >= max(4, len(cells) - 3) and any(map(paths.is_image_name, cells))
+
+
+FORMAT = Format((".csv", ".tsv", ".txt"), read)

@@ -1,0 +1,57 @@
+"""Parquet tables, with the columns of a CSV table. Lists and WKB stand for their text."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from skytile.labels.label_file import LabelFile, over_limit
+from skytile.labels.limits import MAX_FILE_BYTES
+from skytile.labels.records import Format, Shared
+from skytile.labels.tables.columns import Columns, find_columns, hint_at_labels
+from skytile.labels.tables.rows import Row
+from skytile.labels.tables.survey import check_row_count, refuse_if_labels, survey
+
+_WKB_POLYGONS = (b"\1\3\0\0\0", b"\1\6\0\0\0", b"\0\0\0\0\3", b"\0\0\0\0\6")
+
+
+def read(file: LabelFile) -> Shared | None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        table = pq.ParquetFile(pa.BufferReader(file.data))
+        headings = table.schema_arrow.names
+        if not (columns := find_columns(headings)):
+            refuse_if_labels(file, ", ".join(headings), hint_at_labels(headings))
+            return None
+        about = table.metadata
+        check_row_count(file, about.num_rows)
+        unpacked = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+        if unpacked > MAX_FILE_BYTES:
+            raise file.error(None, over_limit(MAX_FILE_BYTES))
+        return survey(file, columns, _rows(table, headings, columns), "row")
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise file.error(None, f"cannot be read as Parquet ({cause}); write it again") from None
+
+
+def _rows(table: Any, headings: list[str], columns: Columns) -> Iterator[Row]:
+    used = [headings[index] for index in columns.used]
+    first = 1
+    for batch in table.iter_batches(columns=used, use_threads=False):
+        cells = [
+            map(_as_text, batch[name].to_pylist()) if name in used else [""] * len(batch)
+            for name in headings
+        ]
+        yield from enumerate(zip(*cells, strict=True), first)
+        first += len(batch)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bytes) and value.startswith(_WKB_POLYGONS):
+        import shapely
+
+        return str(shapely.to_wkt(shapely.from_wkb(value, on_invalid="ignore")) or "damaged WKB")
+    return "" if value is None else str(value)
+
+
+FORMAT = Format((".parquet",), read)

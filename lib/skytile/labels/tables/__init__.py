@@ -1,0 +1,1 @@
+"""Label tables, whether they came as CSV or as Parquet."""

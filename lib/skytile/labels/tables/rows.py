@@ -1,0 +1,144 @@
+"""One image's rows of a table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from skytile.core.header import Header
+from skytile.core.objects import Objects
+from skytile.labels.label_file import quoted
+from skytile.labels.records import UNNAMED_CLASS, Draft, are_ids, error_at
+from skytile.labels.shapes import ObjectList, is_ring
+from skytile.labels.tables.cells import cell, is_blank, is_true, number, shape
+from skytile.labels.tables.columns import Columns
+
+Row = tuple[int, Sequence[str]]  # its number in the file, and its cells
+# What four numbers are. "likely xywh" holds until an image's boxes suggest centres.
+Reading = Literal["xyxy", "xywh", "centre", "likely xywh"]
+
+CORNER_OR_CENTRE = (
+    "x and y may be a box's top left corner or its centre; "
+    "choose with --label-format table-xywh or table-centre"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """What holds for every row."""
+
+    path: str
+    unit: str
+    columns: Columns
+    reading: Reading
+    fractions: bool  # of the image, rather than pixels
+    decimal_mark: str | None
+    names: tuple[str, ...]
+    index: dict[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    table: Table
+    rows: list[Row]
+
+    def draft(self, header: Header) -> Draft:
+        table = self.table
+        shapes = ObjectList()
+        category, positions = [], []
+        for position, cells in self.rows:
+            if not has_geometry(cells, table.columns):
+                continue  # It only lists its image.
+            try:
+                self._add(shapes, cells, header)
+                if not (name := class_of(cells, table.columns)):
+                    raise ValueError("has no class; give it one")
+            except ValueError as error:
+                raise error_at(table.path, table.unit, position, str(error)) from None
+            category.append(table.index[name])
+            positions.append(position)
+        objects = shapes.objects(category)
+        assumed = len(objects) * (table.reading == "likely xywh")
+        draft = Draft(
+            table.path,
+            objects,
+            table.names,
+            positions,
+            table.unit,
+            numbered=are_ids(table.names),
+            size=self._size(objects),
+            notes={"boxes whose x and y were taken for the top left corner": assumed},
+        )
+        if assumed:
+            _refuse_centres(draft, header)
+        return draft
+
+    def _add(self, shapes: ObjectList, cells: Sequence[str], header: Header) -> None:
+        table, columns = self.table, self.table.columns
+        if len(cells) != columns.count:
+            raise ValueError(
+                f"has {len(cells)} fields, and the heading has {columns.count}; "
+                "put quotes around any value that holds a separator"
+            )
+        given = [cell(cells, index) for index in columns.geometry]
+        if len(given) == 1:
+            parts = shape(given[0])
+        else:
+            parts = [[number(text, table.decimal_mark) for text in given]]
+        if table.fractions:
+            parts = [[v * header.size[i % 2] for i, v in enumerate(part)] for part in parts]
+        add = partial(
+            shapes.add,
+            ignored=is_true(cell(cells, columns.crowd)),
+            difficult=is_true(cell(cells, columns.difficult)),
+        )
+        if columns.kind == "quad":
+            add(corners=parts[0])
+        elif len(parts) == 1 and len(parts[0]) == 4:
+            add(_as_xyxy(parts[0], table.reading))
+        elif parts and all(map(is_ring, parts)):
+            add(outline=parts)
+        else:
+            raise ValueError(f"{quoted(given[0])} is neither a box nor a polygon; correct it")
+
+    def _size(self, objects: Objects) -> tuple[float, float] | None:
+        """`width` and `height` are the image's when they are alike in every row, and no box's."""
+        columns = self.table.columns
+        sizes = {(cell(row, columns.width), cell(row, columns.height)) for _, row in self.rows}
+        try:
+            ((width, height),) = ([number(v, self.table.decimal_mark) for v in s] for s in sizes)
+        except ValueError:
+            return None
+        start, end = np.hsplit(objects.xyxy, 2)
+        own = len(objects) and np.allclose(end, np.add(start, (width, height)), atol=1)
+        return None if own else (width, height)
+
+
+def has_geometry(cells: Sequence[str], columns: Columns) -> bool:
+    return not all(is_blank(cell(cells, index)) for index in columns.geometry)
+
+
+def class_of(cells: Sequence[str], columns: Columns) -> str:
+    if columns.label is None:
+        return UNNAMED_CLASS
+    name = cell(cells, columns.label)
+    return name[:-2] if name.endswith(".0") and name[:-2].isdecimal() else name
+
+
+def _as_xyxy(box: Sequence[float], reading: Reading) -> Sequence[float]:
+    x, y, width, height = box
+    if reading == "centre":
+        x, y = x - width / 2, y - height / 2
+    return box if reading == "xyxy" else (x, y, x + width, y + height)
+
+
+def _refuse_centres(draft: Draft, header: Header) -> None:
+    """Boxes that leave the image, and would all fit if x and y were centres, may well be."""
+    start, end = np.hsplit(draft.objects.xyxy, 2)
+    limit = np.add(header.size, 1)
+    half = (end - start) / 2
+    over = np.flatnonzero((end > limit).any(axis=1))
+    if over.size and (start - half > -1).all() and (start + half < limit).all():
+        raise draft.error(over[0], f"the box leaves the image, so {CORNER_OR_CENTRE}")
