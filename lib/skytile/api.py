@@ -1,11 +1,15 @@
 """What `import skytile` offers."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from skytile.core.progress import bar, silent
 from skytile.dataset.reader import Reader
 from skytile.dataset.snapshot import require_snapshot
 from skytile.storage import Location, open_store
+
+if TYPE_CHECKING:
+    from skytile.pipeline.outcome import Outcome
 
 
 class Dataset(Reader):
@@ -26,3 +30,11 @@ def open(
     """The newest snapshot of a dataset, or an older one by its number."""
     store = open_store(dest, storage_options)
     return Dataset(store, require_snapshot(store, snapshot))
+
+
+def tile(source: Location, dest: Location, *, progress: bool = False, **settings: Any) -> "Outcome":
+    """Bring `dest` up to date with `source`. Keywords are the flags of `skytile tile`."""
+    from skytile.pipeline.job import job_from
+    from skytile.pipeline.run import run
+
+    return run(job_from({"source": source, "dest": dest, **settings}), bar if progress else silent)

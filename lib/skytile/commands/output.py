@@ -2,16 +2,14 @@
 
 import json
 import re
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
 
-from skytile.core.progress import Advance
+from skytile.core.progress import bar as progress
 
-_LOG_EVERY_S = 10
+__all__ = ["counted", "printable", "progress", "show", "size_text", "table"]
 
 
 def printable(text: str) -> str:
@@ -43,29 +41,3 @@ def size_text(size: float) -> str:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:,.1f} TB"
-
-
-class _LogLines:
-    """Turns each redrawing of a bar into a line of its own."""
-
-    def write(self, text: str) -> None:
-        if text.strip():
-            click.echo(text.strip(), err=True)
-
-
-@contextmanager
-def progress(title: str, total: int, unit: str) -> Iterator[Advance]:
-    """A bar on a terminal, and a line now and then in a job's log."""
-    from tqdm import tqdm
-
-    style: dict[str, Any] = {"leave": False, "dynamic_ncols": True}
-    if not sys.stderr.isatty():
-        style = {
-            "file": _LogLines(),
-            "mininterval": _LOG_EVERY_S,
-            "maxinterval": 6 * _LOG_EVERY_S,
-            "bar_format": "{desc}: {n_fmt}/{total_fmt}{unit}, {rate_fmt}, {remaining} left",
-            "delay": 0.001,
-        }
-    with tqdm(desc=title, total=total, unit=f" {unit}", smoothing=0.1, **style) as bar:
-        yield bar.update

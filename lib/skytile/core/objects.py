@@ -11,6 +11,8 @@ from skytile.core.arrays import Bools, Floats, Ints
 
 # COCO polygons: one flat list x0, y0, x1, y1, ... for each part of the object.
 Outline = list[list[float]]
+# Of coordinates in shards: enough to lose nothing, and to hide the noise of arithmetic.
+DECIMALS = 6
 
 
 @dataclass(frozen=True, slots=True, eq=False)

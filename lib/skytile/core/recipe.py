@@ -34,6 +34,7 @@ class Recipe:
     rename: Mapping[str, str] = field(default_factory=dict)
     drop_class: tuple[str, ...] = ()
     labels: str | None = None
+    label_format: str | None = None
     format: Literal["webdataset", "parquet"] = "webdataset"
     codec: Codec = "auto"
     quality: int = 95

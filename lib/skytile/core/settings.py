@@ -8,6 +8,7 @@ from dataclasses import fields
 from typing import Any, get_args
 
 from skytile.core.errors import UsageError
+from skytile.core.label_formats import LABEL_FORMATS
 from skytile.core.recipe import SPLIT_SPELLINGS, SPLITS, Codec, Edge, Recipe
 
 Parser = Callable[[Any], Any]
@@ -115,7 +116,10 @@ RECIPE_SETTINGS: dict[str, tuple[Parser, str]] = {
     "overlap": (number(0), "a share of the side below 1, or pixels"),
     "edge": one_of(*get_args(Edge)),
     "min_visible": (_min_visible, "a share from 0 to 1, or one a split: train=0.5,val=1"),
-    "background": (lambda value: value if value == "all" else number(0)(value), "0 or more, or all"),
+    "background": (
+        lambda value: value if value == "all" else number(0)(value),
+        "0 or more, or all",
+    ),
     "background_grid": one_of("overlapping", "abutting"),
     "held_out_windows": one_of("all", "labelled"),
     "rescue": SWITCH,
@@ -127,6 +131,7 @@ RECIPE_SETTINGS: dict[str, tuple[Parser, str]] = {
     "rename": (_renames, "OLD=NEW"),
     "drop_class": (lambda value: tuple(sorted(set(map(str, _items(value))) - {""})), "a name"),
     "labels": (_optional(os.fspath), "a path or a URL"),
+    "label_format": (_optional(one_of(*LABEL_FORMATS)[0]), ", ".join(LABEL_FORMATS)),
     "format": one_of("webdataset", "parquet"),
     "codec": one_of(*get_args(Codec)),
     "quality": (number(1, 100, whole=True), "1 to 100"),

@@ -1,7 +1,7 @@
 """A source as the pipeline knows it, and as a row of the sources manifest keeps it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from skytile.core.grid import Grid
@@ -14,6 +14,7 @@ Status = Literal["tiled", "skipped", "buffer", "duplicate", "set_aside"]
 # The values in `Source.zones`. A window that touches two zones is withheld.
 WITHHELD = 0
 ZONES = {"train": 1, "val": 2, "test": 3}
+ALL_WITHHELD = Grid(1, bytes([WITHHELD]))
 # The split of an orthomosaic whose zones belong to several.
 MIXED = "mixed"
 # Enough for the headers of nearly every camera's files, in one request.
@@ -46,10 +47,18 @@ class Source:
     reason: str | None = None
 
     # From planning and writing
-    tally: Mapping[str, Mapping[int, int]] = field(default_factory=dict)  # split, class, objects
+    # Objects that are in a tile, by split and class
+    tally: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
     lost: Mapping[str, int] = field(default_factory=dict)  # objects in no tile, by reason
     notes: Mapping[str, int] = field(default_factory=dict)
     parts: Mapping[str, str] = field(default_factory=dict)  # id of each part, and its shard
+
+    @property
+    def in_use(self) -> bool:
+        return self.status not in ("set_aside", "duplicate")
+
+    def set_aside(self, reason: str) -> "Source":
+        return replace(self, status="set_aside", reason=reason)
 
 
 def head_checksum(size: int, head: bytes) -> str:

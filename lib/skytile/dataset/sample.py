@@ -45,9 +45,10 @@ class Record(Struct, omit_defaults=True, gc=False):
 
 class Sample(NamedTuple):
     key: str
-    extension: str
-    data: bytes | memoryview
     record: Record
+    data: bytes | memoryview
+    extension: str
+    lossless: bool
 
 
 @dataclass(frozen=True, slots=True)

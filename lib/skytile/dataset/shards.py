@@ -7,6 +7,7 @@ import msgspec
 import pyarrow as pa
 import xxhash
 
+from skytile.core.blob import Blob
 from skytile.core.errors import MissingFileError, SkytileError, StorageError
 from skytile.dataset import parquet_shards, tar_shards
 from skytile.dataset.sample import Tile
@@ -14,10 +15,7 @@ from skytile.dataset.snapshot import Shard
 from skytile.storage import Store
 
 _FORMATS = {"tar": tar_shards, "parquet": parquet_shards}
-
-
-def shard_path(name: str, split: str, shard_format: str) -> str:
-    return f"shards/{split}/{name}.{'tar' if shard_format == 'webdataset' else 'parquet'}"
+_READ_BYTES = 16 << 20
 
 
 def format_of(path: str) -> Any:
@@ -39,6 +37,12 @@ class Checksum:
 
     def __str__(self) -> str:
         return f"xxh128:{self._state.hexdigest()}"
+
+
+def checksum_of(blob: Blob) -> str:
+    checksum = Checksum()
+    checksum.update(blob.read(at, at + _READ_BYTES) for at in range(0, blob.size, _READ_BYTES))
+    return str(checksum)
 
 
 def damaged(store: Store, path: str, cause: object) -> SkytileError:

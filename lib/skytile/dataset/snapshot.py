@@ -1,6 +1,5 @@
 """A snapshot: one complete version of a dataset, and the only commit point."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from skytile.core.errors import SkytileError
+from skytile.dataset.layout import DATA_FILE, SNAPSHOT, name_in, snapshot_path, tiles_manifest_path
 from skytile.storage import Store
 
 FORMAT_VERSION = 1
@@ -21,10 +21,14 @@ class Shard(Struct, frozen=True):
     checksum: str
     lossless: int  # tiles
     extensions: tuple[str, ...]  # of its images
+    notes: dict[str, int] = {}  # what only cutting could find out
+
+    def __hash__(self) -> int:
+        return hash((self.path, self.checksum))
 
     @property
     def name(self) -> str:
-        return self.path.rpartition("/")[2].partition(".")[0]
+        return name_in(self.path)
 
     @property
     def manifest(self) -> str:
@@ -66,6 +70,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     classes: tuple[str, ...]
     counts: Counts
     remarks: tuple[str, ...] = ()
+    set_aside: dict[str, str] = {}  # the first few, with their reasons
     shards: tuple[Shard, ...]
     tiles: tuple[str, ...]
     sources: tuple[str, ...]
@@ -84,16 +89,8 @@ class _Version(Struct):
     format_version: int
 
 
-def snapshot_path(number: int) -> str:
-    return f"snapshots/{number:06d}.json"
-
-
-def tiles_manifest_path(shard_name: str) -> str:
-    return f"manifests/tiles/{shard_name}.parquet"
-
-
 def snapshot_numbers(store: Store) -> list[int]:
-    matches = (re.fullmatch(r"snapshots/(\d{6,})\.json", path) for path in store.list("snapshots"))
+    matches = (SNAPSHOT.fullmatch(path) for path in store.list("snapshots"))
     return sorted(int(match[1]) for match in matches if match)
 
 
@@ -114,7 +111,7 @@ def load_snapshot(store: Store, number: int) -> Snapshot:
             "copy, or move it away to fall back on the snapshot before"
         ) from error
     for file in snapshot.files():
-        if not re.fullmatch(r"(shards|manifests)/\w+/[\w-]+\.\w+", file):
+        if not DATA_FILE.fullmatch(file):
             raise SkytileError(f"{store.url_of(path)} names {file!r}, which is not in the dataset")
     return snapshot
 

@@ -86,7 +86,7 @@ _NO_LABELS = Labels(Objects.of())
 
 
 def shown_split(source: Source) -> str | None:
-    if source.status in ("set_aside", "duplicate"):
+    if not source.in_use:
         return None
     return UNLABELLED if source.labels is None else source.split
 
@@ -108,7 +108,7 @@ def _row(source: Source) -> dict[str, Any]:
         "reason": source.reason,
         "width": header and header.width,
         "height": header and header.height,
-        "objects": sum(count for _, _, count in tally),
+        "objects": sum(count for _, _, count in tally) + sum(source.lost.values()),
         "lost": sum(source.lost.values()),
         "latitude": latitude,
         "longitude": longitude,

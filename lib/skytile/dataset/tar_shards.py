@@ -46,7 +46,7 @@ class Writer:
     def add(self, samples: Sequence[Sample]) -> None:
         chunks: list[bytes | memoryview] = []
         offsets, sizes, record_sizes = self.places.values()
-        for key, extension, data, record in samples:
+        for key, record, data, extension, _ in samples:
             text = msgspec.json.encode(record)
             rest = (
                 _ZEROS[: -len(data) % _BLOCK]
@@ -65,7 +65,9 @@ class Writer:
 
 
 def _span(row: Mapping[str, Any]) -> tuple[int, int]:
-    return row["offset"] - _BLOCK, row["offset"] + _padded(row["size"]) + _BLOCK + row["record_size"]
+    return row["offset"] - _BLOCK, row["offset"] + _padded(row["size"]) + _BLOCK + row[
+        "record_size"
+    ]
 
 
 def _neighbours(rows: Iterable[Mapping[str, Any]]) -> Iterator[list[Mapping[str, Any]]]:
@@ -94,4 +96,6 @@ def read(store: Store, shard: Shard, rows: Iterable[Mapping[str, Any]]) -> Itera
             if key != row["key"] or stop > len(data):
                 raise SkytileError(f"tile {row['key']} is not in its place")
             image = data[start + _BLOCK : start + _BLOCK + row["size"]]
-            yield Tile(key, extension, image, _decode_record(data[stop - row["record_size"] : stop]))
+            yield Tile(
+                key, extension, image, _decode_record(data[stop - row["record_size"] : stop])
+            )

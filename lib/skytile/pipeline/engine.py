@@ -10,7 +10,6 @@ from typing import TypeVar
 from skytile.core.progress import Progress
 from skytile.core.threads import map_ahead
 from skytile.pipeline.cores import Cores
-from skytile.storage import Store
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -23,7 +22,12 @@ class Engine(ABC):
 
     @abstractmethod
     def run(
-        self, task: Callable[[T, Cores], R], items: Sequence[T], weights: Sequence[int], title: str
+        self,
+        task: Callable[[T, Cores], R],
+        items: Sequence[T],
+        weights: Sequence[int],
+        title: str,
+        unit: str = "sources",
     ) -> Iterator[tuple[int, R]]:
         """Each item's position and result, as they finish. A task may run more than once.
 
@@ -34,17 +38,22 @@ class Engine(ABC):
     def batch_size(self, count: int) -> int:
         """How many small items make a task that is worth starting."""
 
-    def check_shared(self, store: Store, path: str) -> None:  # noqa: B027
-        """Refuse a store in which some node does not see this file."""
+    def on_every_node(self, check: Callable[[], None]) -> None:
+        check()
 
     def each(
-        self, function: Callable[[T], R], items: Sequence[T], title: str, at_once: int = 1
+        self,
+        function: Callable[[T], R],
+        items: Sequence[T],
+        title: str,
+        at_once: int = 1,
+        unit: str = "sources",
     ) -> list[R]:
         """Results in order, for many small items. `at_once` of a task's items overlap."""
         size = self.batch_size(len(items))
         batches = [items[start : start + size] for start in range(0, len(items), size)]
         task = partial(_run_batch, function, at_once)
-        results = dict(self.run(task, batches, list(map(len, batches)), title))
+        results = dict(self.run(task, batches, list(map(len, batches)), title, unit))
         return [result for position in range(len(batches)) for result in results[position]]
 
 
@@ -62,13 +71,18 @@ class LocalEngine(Engine):
     """Threads of this process: cutting, coding and storage all let go of the interpreter's lock."""
 
     def run(
-        self, task: Callable[[T, Cores], R], items: Sequence[T], weights: Sequence[int], title: str
+        self,
+        task: Callable[[T, Cores], R],
+        items: Sequence[T],
+        weights: Sequence[int],
+        title: str,
+        unit: str = "sources",
     ) -> Iterator[tuple[int, R]]:
         if not items:
             return
         # One task more than cores keeps them busy while a task starts or finishes an upload.
         threads = min(self.workers + 1, len(items))
-        with self.progress(title, sum(weights), "sources") as advance:
+        with self.progress(title, sum(weights), unit) as advance:
             cores = Cores(self.workers, tasks=len(items), advance=advance)
 
             def run_one(item: T) -> R:

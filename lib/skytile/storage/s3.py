@@ -40,9 +40,7 @@ class S3Store(RemoteStore):
         if path is not None:
             arguments["Key"] = key
         try:
-            return self._files.call_s3(
-                method, self._files.req_kw, Bucket=bucket, **arguments
-            )
+            return self._files.call_s3(method, self._files.req_kw, Bucket=bucket, **arguments)
         except (NoCredentialsError, ParamValidationError, ProfileNotFound, TypeError) as error:
             raise StorageError(f"cannot reach {self.url}: {error}") from error
         except OSError as error:

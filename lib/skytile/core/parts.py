@@ -1,0 +1,97 @@
+"""A part is the unit of cutting: windows of one source, at one scale, bound for one shard."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skytile.core.arrays import Ints
+from skytile.core.hashing import digest, rank
+from skytile.core.header import Header
+from skytile.core.objects import Objects
+from skytile.core.recipe import Recipe
+from skytile.core.source import Source
+from skytile.core.view import SPLIT_OF, View
+
+# A mosaic is cut in squares of about this side, which bounds the pixels that a task holds.
+_BLOCK_PX = 4096
+_RECORD_BYTES = 1800  # headers, padding and JSON of one tile
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Part:
+    id: str  # a hash of all that decides its bytes
+    source: Source  # without its labels
+    header: Header
+    split: str
+    scale: float
+    windows: Ints
+    objects: Objects  # those that the windows meet, at this scale
+    estimated_bytes: int
+
+
+def parts_of(source: Source, header: Header, view: View, recipe: Recipe) -> Iterator[Part]:
+    kept = np.flatnonzero(view.keep)
+    group = view.zone[kept].astype(np.int64)
+    if header.windowed:
+        column, row = (view.windows[kept, :2] // max(1, round(_BLOCK_PX * view.scale))).T
+        group += (row << 32) + (column << 8)
+    bare = replace(source, labels=None, tally={}, lost={}, notes={}, parts={})
+    for value in sorted(set(group.tolist())):
+        member = np.zeros(len(view.windows), bool)
+        member[kept[group == value]] = True
+        met = np.zeros(len(view.objects), bool)
+        met[view.pieces.row[member[view.pieces.window]]] = True
+        windows = view.windows if member.all() else view.windows[member]
+        objects = view.objects if met.all() else view.objects[met]
+        split = SPLIT_OF[value & 0xFF]
+        settings = (recipe.format, recipe.codec, recipe.quality, recipe.shard_size, recipe.seed)
+        name = digest(
+            (source.path, source.version, split, view.scale, recipe.min_visible.get(split)),
+            settings,
+            windows.tobytes(),
+            *_content(objects),
+        )
+        size = _estimate(source, header, windows, view.scale, recipe)
+        yield Part(name, bare, header, split, view.scale, windows, objects, size)
+
+
+def _content(objects: Objects) -> Iterator[object]:
+    for column in (objects.xyxy, objects.category, objects.id, objects.ignored, objects.difficult):
+        yield column.tobytes()
+    yield None if objects.corners is None else objects.corners.tobytes()
+    yield None if objects.outlines is None else objects.outlines.tolist()
+
+
+def _estimate(source: Source, header: Header, windows: Ints, scale: float, recipe: Recipe) -> int:
+    """Tiles take as many bytes a pixel as their source, unless they are coded another way."""
+    per_pixel = source.size / (header.width * header.height)
+    raw = header.bands * np.dtype(header.dtype).itemsize
+    was_jpeg = header.format == "jpeg"
+    is_jpeg = recipe.codec == "jpeg" or (was_jpeg and recipe.codec == "auto")
+    if not is_jpeg:
+        per_pixel = 0.6 * raw if per_pixel < 0.15 * raw or was_jpeg else per_pixel
+    elif scale != 1 or not was_jpeg:
+        per_pixel = min(2 * per_pixel, 0.5)
+    return int(per_pixel * (windows[:, 2] @ windows[:, 3])) + _RECORD_BYTES * len(windows)
+
+
+def in_shard_order(parts: Sequence[Part], seed: int) -> list[Part]:
+    """Shuffled by source, so that neighbours in a shard are not neighbours in the flight."""
+    return sorted(parts, key=lambda part: rank(seed, part.source.path))
+
+
+def pack(parts: Sequence[Part], recipe: Recipe) -> list[list[Part]]:
+    """Shards of about equal size, each with one split of one flight."""
+    groups: dict[tuple[str, str], list[Part]] = {}
+    for part in in_shard_order(parts, recipe.seed):
+        groups.setdefault((part.source.flight, part.split), []).append(part)
+    shards: dict[tuple[object, int], list[Part]] = {}
+    for key, group in sorted(groups.items()):
+        total, before = sum(part.estimated_bytes for part in group), 0
+        count = -(-total // recipe.shard_size)
+        for part in group:
+            position = (before + part.estimated_bytes // 2) * count // total
+            shards.setdefault((key, position), []).append(part)
+            before += part.estimated_bytes
+    return list(shards.values())

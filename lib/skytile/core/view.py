@@ -1,0 +1,80 @@
+"""A source at one scale: its windows, the split of each, and what each shows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skytile.core.arrays import Bools, Ints
+from skytile.core.clipping import Pieces, clip, resized
+from skytile.core.header import Header, scaled_size
+from skytile.core.objects import Objects
+from skytile.core.recipe import UNLABELLED, Recipe
+from skytile.core.source import WITHHELD, ZONES, Source
+from skytile.core.windows import grid, rescue_windows
+
+ZONE_OF = {**ZONES, UNLABELLED: max(ZONES.values()) + 1}
+SPLIT_OF = {zone: split for split, zone in ZONE_OF.items()}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class View:
+    scale: float
+    objects: Objects  # at this scale
+    windows: Ints
+    zone: NDArray[np.uint8]  # of each window
+    pieces: Pieces
+    listed: Bools  # of each piece
+    keep: Bools  # of each window; background is added to it later
+    background: Ints  # the windows that may become background
+
+    @property
+    def labelled_train_tiles(self) -> int:
+        return int(np.count_nonzero(self.keep & (self.zone == ZONES["train"])))
+
+
+def view_of(source: Source, header: Header, objects: Objects, scale: float, recipe: Recipe) -> View:
+    size = scaled_size(header.size, scale)
+    objects = resized(objects, header.size, size)
+    windows = grid(size, recipe)
+    regular = len(windows)
+    zone = _zones(source, windows, size)
+    pieces = clip(objects, windows)
+    if recipe.rescue and len(objects) and ZONES["train"] in zone:
+        cut = ~objects.ignored
+        cut[pieces.row[pieces.listed(1) & (zone[pieces.window] != WITHHELD)]] = False
+        if cut.any():
+            extra = rescue_windows(objects.xyxy[cut], size, recipe.tile)
+            windows = np.vstack([windows, extra[_zones(source, extra, size) == ZONES["train"]]])
+            zone = _zones(source, windows, size)
+            pieces = clip(objects, windows)
+
+    least = np.array([recipe.min_visible.get(SPLIT_OF.get(z, "train"), 0) for z in range(5)])
+    listed = pieces.listed(least[zone[pieces.window]])
+    labelled = np.bincount(pieces.window[listed], minlength=len(windows)) > 0
+    usable = zone != WITHHELD
+    if header.blank is not None:
+        usable &= labelled | ~header.blank.within(1, windows, size)
+
+    every = zone == ZONE_OF[UNLABELLED]
+    if recipe.background == "all":
+        every = usable
+    elif recipe.held_out_windows == "all":
+        every = zone != ZONES["train"]
+    keep = usable & (labelled | every)
+
+    empty = usable & ~keep & (zone == ZONES["train"])
+    empty[pieces.window] = empty[regular:] = False
+    if recipe.background_grid == "abutting":
+        empty &= (windows[:, :2] % recipe.tile == 0).all(axis=1)
+    return View(scale, objects, windows, zone, pieces, listed, keep, np.flatnonzero(empty))
+
+
+def _zones(source: Source, windows: Ints, size: tuple[int, int]) -> NDArray[np.uint8]:
+    if source.labels is None or source.zones is None:
+        split = UNLABELLED if source.labels is None else str(source.split)
+        return np.full(len(windows), ZONE_OF[split], np.uint8)
+    zone = np.full(len(windows), WITHHELD, np.uint8)
+    for value in set(source.zones.cells) - {WITHHELD}:
+        zone[source.zones.within(value, windows, size)] = value
+    return zone

@@ -1,0 +1,39 @@
+"""The names of a dataset's files. Nothing with another name is ever overwritten or deleted."""
+
+import re
+
+CARD = "README.md"
+_HASH = "[0-9a-f]{32}"
+SNAPSHOT = re.compile(r"snapshots/(\d{6,})\.json")
+CLAIM = re.compile(rf"claims/(\d+|prune)-{_HASH}\.json")
+DATA_FILE = re.compile(
+    rf"shards/(train|val|test|unlabelled)/{_HASH}\.(tar|parquet)"
+    rf"|manifests/(tiles|sources)/{_HASH}\.parquet"
+)
+_OWN_FILE = re.compile(f"(^|/)({SNAPSHOT.pattern}|{CLAIM.pattern}|{DATA_FILE.pattern})$")
+
+
+def snapshot_path(number: int) -> str:
+    return f"snapshots/{number:06d}.json"
+
+
+def shard_path(name: str, split: str, shard_format: str) -> str:
+    return f"shards/{split}/{name}.{'tar' if shard_format == 'webdataset' else 'parquet'}"
+
+
+def tiles_manifest_path(name: str) -> str:
+    return f"manifests/tiles/{name}.parquet"
+
+
+def sources_manifest_path(name: str) -> str:
+    return f"manifests/sources/{name}.parquet"
+
+
+def name_in(path: str) -> str:
+    """A shard and its manifest have the same name."""
+    return path.rpartition("/")[2].partition(".")[0]
+
+
+def is_own_file(path: str) -> bool:
+    """Whether this is a file of some dataset, wherever that lies."""
+    return path.endswith((".json", ".parquet", ".tar")) and bool(_OWN_FILE.search(path))

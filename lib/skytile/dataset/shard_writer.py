@@ -1,0 +1,123 @@
+"""Writes one shard and then its manifest, which is also the receipt that the shard is whole."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import msgspec
+import pyarrow as pa
+
+from skytile.core.grid import Grid
+from skytile.core.source import Source
+from skytile.dataset.manifests import TILES, decode_manifest, encode_manifest
+from skytile.dataset.sample import Sample
+from skytile.dataset.shards import Checksum, format_of
+from skytile.dataset.snapshot import Shard
+from skytile.storage import Store
+from skytile.storage.store import Chunks
+
+
+class Cut(NamedTuple):
+    """What one source gives to one shard."""
+
+    source: Source
+    samples: Sequence[Sample] = ()
+    checksum: str | None = None  # of the source, if it was read whole
+    failure: str | None = None
+    notes: Mapping[str, int] = {}
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    shard: Shard | None  # None if no tile came of it
+    checksums: dict[str, str] = {}  # by source
+    failures: dict[str, str] = {}
+    # A second copy of each source's split and zones, for when a sources manifest is lost.
+    splits: dict[str, tuple[str | None, Grid | None]] = {}
+    manifest_checksum: str = ""
+
+
+def write_shard(store: Store, path: str, split: str, cuts: Iterable[Cut]) -> Receipt:
+    checksum = Checksum()
+    checksums, failures, splits = {}, {}, {}
+    notes: Counter[str] = Counter()
+    extensions: set[str] = set()
+    rows: list[tuple[Any, ...]] = []
+    with ExitStack() as stack:
+        writer = None
+        for cut in cuts:
+            notes.update(cut.notes)
+            if cut.failure is not None:
+                failures[cut.source.path] = cut.failure
+            elif cut.checksum is not None:
+                checksums[cut.source.path] = cut.checksum
+            if cut.samples:
+                # Opened by the first tile, so that there is never an empty shard.
+                writer = writer or _open(stack, store, path, checksum)
+                writer.add(cut.samples)
+                splits[cut.source.path] = cut.source.split, cut.source.zones
+                extensions.update(sample.extension for sample in cut.samples)
+                rows += map(_row, cut.samples)
+        if writer is None:
+            return Receipt(None, checksums, failures)
+        writer.close()
+
+    columns = dict(zip(_ROW_NAMES, zip(*rows, strict=True), strict=True))
+    columns |= writer.places | {"split": [split] * len(rows), "shard": [path] * len(rows)}
+    table = pa.table(dict.fromkeys(TILES.names, [None] * len(rows)) | columns, TILES)
+    lossless, kinds = sum(columns["lossless"]), tuple(sorted(extensions))
+    shard = Shard(
+        path, split, len(rows), checksum.size, str(checksum), lossless, kinds, dict(notes)
+    )
+    receipt = Receipt(shard, checksums, failures, splits)
+    data = encode_manifest(table.replace_schema_metadata({"skytile": msgspec.json.encode(receipt)}))
+    store.write(shard.manifest, data)
+    return msgspec.structs.replace(receipt, manifest_checksum=str(Checksum(data)))
+
+
+def _open(stack: ExitStack, store: Store, path: str, checksum: Checksum) -> Any:
+    sink = stack.enter_context(store.writing(path))
+
+    def counted(chunks: Chunks) -> None:
+        checksum.update(chunks)
+        sink(chunks)
+
+    return format_of(path).Writer(counted)
+
+
+_ROW_NAMES = (
+    "key",
+    "flight",
+    "source",
+    "x",
+    "y",
+    "width",
+    "height",
+    "scale",
+    "objects",
+    "lossless",
+)
+
+
+def _row(sample: Sample) -> tuple[Any, ...]:
+    record = sample.record
+    window = (record.x, record.y, record.width, record.height, record.scale)
+    return (
+        sample.key,
+        record.flight,
+        record.source,
+        *window,
+        len(record.objects.id),
+        sample.lossless,
+    )
+
+
+def read_receipt(store: Store, manifest_path: str) -> Receipt | None:
+    """None if it is missing or damaged, so that the shard is simply written again."""
+    data = store.read_if_present(manifest_path) or b""
+    try:
+        metadata = decode_manifest(data).schema.metadata
+        receipt = msgspec.json.decode(metadata[b"skytile"], type=Receipt)
+    except (pa.ArrowException, OSError, KeyError, TypeError, ValueError):
+        return None
+    return msgspec.structs.replace(receipt, manifest_checksum=str(Checksum(data)))

@@ -1,0 +1,74 @@
+"""What earlier runs know. Only the flights that a run touches are loaded in full."""
+
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from skytile.core.source import Source
+from skytile.dataset.manifests import joined, read_manifest, read_manifests
+from skytile.dataset.snapshot import Snapshot
+from skytile.dataset.source_rows import LIGHT, sources_of
+from skytile.storage import Store
+
+
+class History:
+    def __init__(self, store: Store, snapshot: Snapshot | None) -> None:
+        self.store = store
+        self.snapshot = snapshot
+
+    @cached_property
+    def _tables(self) -> dict[str, pa.Table]:
+        if self.snapshot is None:
+            return {}
+        tables = read_manifests(self.store, self.snapshot, self.snapshot.sources, LIGHT.names)
+        return dict(zip(self.snapshot.sources, tables, strict=True))
+
+    @cached_property
+    def _flights(self) -> dict[str, set[str]]:
+        return {
+            path: set(rows["flight"].unique().to_pylist()) for path, rows in self._tables.items()
+        }
+
+    @cached_property
+    def light(self) -> pa.Table:
+        return joined(list(self._tables.values()), LIGHT)
+
+    @property
+    def flights(self) -> set[str]:
+        return set().union(*self._flights.values())
+
+    def column(self, name: str) -> list[str]:
+        return list(self.light[name].to_pylist())
+
+    def manifests_of(self, flights: Collection[str]) -> list[str]:
+        return [path for path, held in self._flights.items() if not held.isdisjoint(flights)]
+
+    def rows(self, flights: Collection[str], *, inside: bool) -> Iterator[pa.Table]:
+        """From the manifests that hold these flights: their rows, or all the other rows."""
+        for path in self.manifests_of(flights):
+            assert self.snapshot
+            if inside or not self._flights[path].issubset(flights):
+                table = read_manifest(self.store, self.snapshot, path)
+                yield where(table, "flight", flights, inside=inside)
+
+    def load(self, flights: Collection[str]) -> dict[str, Source]:
+        tables = self.rows(flights, inside=True)
+        return {source.path: source for table in tables for source in sources_of(table)}
+
+    @cached_property
+    def retired(self) -> list[Source]:
+        if self.snapshot is None:
+            return []
+        tables = read_manifests(self.store, self.snapshot, self.snapshot.retired)
+        return [source for table in tables for source in sources_of(table)]
+
+
+def where(
+    table: pa.Table, column: str, values: Collection[str], *, inside: bool = True
+) -> pa.Table:
+    if not len(table):
+        return table
+    found = pc.is_in(table[column], pa.array(values, pa.string()))
+    return table.filter(found if inside else pc.invert(found))

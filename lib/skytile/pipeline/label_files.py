@@ -1,0 +1,78 @@
+"""The label files of a listing. Each is read only if something that it bears on has changed."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+
+from skytile.core.hashing import digest
+from skytile.core.recipe import Recipe
+from skytile.core.threads import map_ahead
+from skytile.dataset.snapshot import SharedFile
+from skytile.labels import MAX_FILE_BYTES, Catalogue, Layout, Shared, read_shared, too_large
+from skytile.pipeline.listing import Listing
+from skytile.storage import Entry, StoredBlob
+
+
+class LabelFiles:
+    def __init__(self, listing: Listing, recipe: Recipe, known: Mapping[str, SharedFile]) -> None:
+        self._listing = listing
+        self._settings = (recipe.labels is None, recipe.label_format)
+        self._hint = recipe.label_format
+        self._read: dict[str, Shared | None] = {}
+        self._shared_stamp = cache(self._stamp_of_shared)
+        self.layout = Layout(list(listing.images), list(listing.label_files), bool(recipe.labels))
+        entries = listing.label_files
+        self.shared = {
+            path: known[path]
+            for path in self.layout.shared
+            if path in known and known[path].stamp == entries[path].stamp
+        }
+        self._load([path for path in self.layout.shared if path not in self.shared])
+
+    def _load(self, paths: Sequence[str]) -> None:
+        store, entries = self._listing.label_store, self._listing.label_files
+
+        def read(path: str) -> Shared | None:
+            if entries[path].size > MAX_FILE_BYTES:
+                return too_large(path)
+            return read_shared(path, StoredBlob(store, path, *entries[path]).read(), self._hint)
+
+        for path, shared in zip(paths, map_ahead(read, paths, store.requests_at_once), strict=True):
+            self._read[path] = shared
+            self.shared.setdefault(path, SharedFile(entries[path].stamp, shared is not None))
+
+    def own(self, image: str) -> dict[str, Entry]:
+        return {path: self._listing.label_files[path] for path in self.layout.own(image)}
+
+    def stamp(self, image: str, flight: str) -> str:
+        """Changes whenever this image's labels may have."""
+        entries = self._listing.label_files
+        own = [path + entries[path].stamp for path in self.layout.own(image)]
+        shared = self._shared_stamp(self.layout.shared_for(image))
+        return digest(f"{shared}{own or self.layout.has_own_labels(flight)}")
+
+    def _stamp_of_shared(self, paths: tuple[str, ...]) -> str:
+        stamps = [(path, self.shared[path].stamp) for path in paths if self.shared[path].has_labels]
+        return digest(self._settings, stamps)
+
+    def catalogue(self, images: Iterable[str]) -> Catalogue:
+        paths = set().union(*set(map(self.layout.shared_for, images)))
+        self._load(
+            sorted(path for path in paths - self._read.keys() if self.shared[path].has_labels)
+        )
+        read = {path: shared for path, shared in self._read.items() if shared is not None}
+        return Catalogue(self.layout, read, self._hint)
+
+    def keep_remarks(self, catalogue: Catalogue) -> None:
+        """They are stored with the file's stamp, as later runs may not read it."""
+        for path, shared in self._read.items():
+            remarks = tuple(catalogue.remarks.get(path, ()))
+            self.shared[path] = SharedFile(self.shared[path].stamp, shared is not None, remarks)
+        self._read.clear()
+
+    @property
+    def remarks(self) -> list[str]:
+        remarks = [remark for _, file in sorted(self.shared.items()) for remark in file.remarks]
+        if orphans := self.layout.orphans:
+            more = f" and {len(orphans) - 3:,} more" if len(orphans) > 3 else ""
+            remarks.append(f"Label files with no image: {', '.join(orphans[:3])}{more}.")
+        return remarks

@@ -1,0 +1,44 @@
+"""What a run of `tile` reports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from skytile.core.advice import Advice
+from skytile.dataset.snapshot import Counts
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Outcome:
+    dest: str
+    snapshot: int | None  # the newest that exists; None before the first
+    changed: bool  # in a dry run, whether a real one would change anything
+    dry_run: bool = False
+    shards_written: int = 0
+    classes: Sequence[str] = ()
+    counts: Counts | None = None
+    reasons: Sequence[str] = ()  # for the first few sources that were set aside
+    remarks: Sequence[str] = ()
+    advice: Advice | None = None
+
+    @property
+    def sources(self) -> int:
+        return self.counts.sources if self.counts else 0
+
+    @property
+    def tiles(self) -> int:
+        return self.counts.tiles if self.counts else 0
+
+    @property
+    def lost_objects(self) -> int:
+        return sum(self.counts.lost.values()) if self.counts else 0
+
+    @property
+    def set_aside(self) -> int:
+        return self.counts.statuses.get("set_aside", 0) if self.counts else 0
+
+    def as_dict(self) -> dict[str, Any]:
+        totals = ("sources", "tiles", "lost_objects", "set_aside")
+        return {name: getattr(self, name) for name in totals} | dict(msgspec.to_builtins(self))

@@ -1,0 +1,74 @@
+"""The task that reads one source's header and labels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from skytile import images
+from skytile.core.errors import BadFileError
+from skytile.core.hashing import digest
+from skytile.core.source import HEAD_BYTES, Source, head_checksum
+from skytile.dataset.shards import checksum_of
+from skytile.labels import MAX_FILE_BYTES, Request
+from skytile.storage import Entry, Store, StoredBlob
+from skytile.storage.store import BROKEN_LINK
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Probe:
+    source: Source  # as last known, or bare if it is new
+    image: Entry
+    label_stamp: str
+    request: Request
+    label_files: Mapping[str, Entry]
+
+
+def probe(store: Store, label_store: Store, task: Probe) -> Source:
+    def read_labels(path: str) -> bytes:
+        entry = task.label_files[path]
+        if entry.size == BROKEN_LINK:
+            raise BadFileError(f"{path}: is a link to a file that does not exist")
+        if entry.size > MAX_FILE_BYTES:
+            raise BadFileError(f"{path}: is larger than the limit of {MAX_FILE_BYTES:,} bytes")
+        return StoredBlob(label_store, path, *entry).read()
+
+    source = replace(
+        task.source,
+        size=task.image.size,
+        stamp=task.image.stamp,
+        label_stamp=task.label_stamp,
+        given_split=task.request.given_split,
+        labels=None,
+        status="tiled",
+        reason=None,
+    )
+    try:
+        if source.header is None or source.stamp != task.source.stamp:
+            source = _with_header(store, source, task.source)
+    except BadFileError as error:
+        return replace(source, header=None, head_checksum="").set_aside(f"{source.path}: {error}")
+    assert source.header
+    try:
+        return replace(source, labels=task.request.resolve(source.header, read_labels))
+    except BadFileError as error:
+        return source.set_aside(str(error))
+
+
+def _with_header(store: Store, source: Source, before: Source) -> Source:
+    if source.size == BROKEN_LINK:
+        raise BadFileError("is a link to a file that does not exist")
+    blob = StoredBlob(store, source.path, source.size, source.stamp)
+    head = blob.read(0, HEAD_BYTES)
+    blob = replace(blob, head=head)
+    start = head_checksum(source.size, head)
+    # Copying or touching a file gives it a new stamp, and should not cost new shards.
+    if before.checksum and start == before.head_checksum and checksum_of(blob) == before.checksum:
+        return source
+    return replace(
+        source,
+        header=images.probe(blob),
+        version=digest(source.stamp, start),
+        head_checksum=start,
+        checksum=None,
+        footprint=None,
+        fingerprint=None,
+    )

@@ -1,0 +1,125 @@
+"""Maps work over a cluster with Ray Data. Tasks read and write storage, and return only receipts."""
+
+import logging
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from skytile.core.errors import SkytileError
+from skytile.pipeline.cores import Cores
+from skytile.pipeline.engine import Engine, R, T
+
+# Ray Data would retry for ever a task that kills its worker. A lost spot node counts too.
+_RETRIES = 10
+
+
+class RayEngine(Engine):
+    """`workers` caps the cores in use; 0 is all that the cluster has or can add."""
+
+    def run(
+        self,
+        task: Callable[[T, Cores], R],
+        items: Sequence[T],
+        weights: Sequence[int],
+        title: str,
+        unit: str = "sources",
+    ) -> Iterator[tuple[int, R]]:
+        if not items:
+            return
+        ray = _connected()
+        cores = self._cores_per_task(len(items), max(weights))
+        limit = self.workers // cores
+        rows = [{"position": i, "item": pickle.dumps(item)} for i, item in enumerate(items)]
+        work = ray.data.from_items(rows, override_num_blocks=len(rows))
+        _tune(work.context)
+        results = work.map_batches(
+            partial(_run_block, task, cores),
+            batch_size=None,
+            batch_format="pyarrow",
+            compute=ray.data.TaskPoolStrategy(size=limit or None),
+            num_cpus=cores,
+            max_retries=_RETRIES,
+        )
+        del rows
+        with self.progress(title, sum(weights), unit) as advance:
+            try:
+                for batch in results.iter_batches(batch_size=None, prefetch_batches=0):
+                    for position, pickled in zip(batch["position"], batch["result"], strict=True):
+                        result = pickle.loads(pickled)
+                        if isinstance(result, SkytileError):
+                            raise result
+                        advance(weights[position])
+                        yield int(position), result
+            except ray.exceptions.RayError as error:
+                raise SkytileError(f"Ray could not finish a task: {error}") from error
+
+    def batch_size(self, count: int) -> int:
+        return min(1024, max(32, count // (2 * self._cores()) + 1))
+
+    def on_every_node(self, check: Callable[[], None]) -> None:
+        ray = _connected()
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as OnNode
+
+        if len(nodes := _working_nodes()) > 1:
+            remote = ray.remote(num_cpus=0)(_outcome_of)
+            places = (OnNode(node["NodeID"], soft=True) for node in nodes)
+            started = [remote.options(scheduling_strategy=place).remote(check) for place in places]
+            for result in ray.get(started):
+                if isinstance(result, SkytileError):
+                    raise result
+
+    def _cores(self) -> int:
+        return self.workers or max(1, sum(map(_cores_of, _working_nodes())))
+
+    def _cores_per_task(self, tasks: int, heaviest: int) -> int:
+        """With fewer shards than cores, each task takes several, and cuts on threads."""
+        smallest_node = min(map(_cores_of, _working_nodes()), default=1)
+        return max(1, min(self._cores() // tasks, smallest_node, heaviest))
+
+
+def _connected() -> Any:
+    import ray
+    import ray.data
+
+    if not ray.is_initialized():
+        try:
+            # The package alone goes to the workers, so they run the driver's version of it.
+            package = str(Path(__file__).parents[1])
+            ray.init(runtime_env={"py_modules": [package]}, logging_level=logging.ERROR)
+        except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+            raise SkytileError(
+                f"cannot use Ray: {error}; --engine local needs no cluster"
+            ) from error
+        logging.getLogger("ray.data").setLevel(logging.ERROR)
+    return ray
+
+
+def _working_nodes() -> list[dict[str, Any]]:
+    return [node for node in _connected().nodes() if node["Alive"] and _cores_of(node)]
+
+
+def _cores_of(node: dict[str, Any]) -> int:
+    return int(node["Resources"].get("CPU", 0))
+
+
+def _tune(context: Any) -> None:
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+    # Reserving cores for other operators leaves some idle, and there is only one operator.
+    context.op_resource_reservation_enabled = False
+
+
+def _run_block(task: Callable[[Any, Cores], Any], cores: int, block: Any) -> Any:
+    items = map(pickle.loads, block["item"].to_pylist())
+    results = [pickle.dumps(_outcome_of(partial(task, item, Cores(cores)))) for item in items]
+    return block.drop_columns("item").append_column("result", [results])
+
+
+def _outcome_of(function: Callable[[], Any]) -> Any:
+    """Our own errors travel as values, or Ray would print a traceback for each."""
+    try:
+        return function()
+    except SkytileError as error:
+        return error

@@ -1,0 +1,131 @@
+"""Rebuilding damaged files from SOURCE."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from msgspec import structs
+
+from skytile.core.errors import SkytileError
+from skytile.core.parts import Part, in_shard_order
+from skytile.core.progress import Progress
+from skytile.core.settings import recipe_from
+from skytile.core.source import Source
+from skytile.dataset.layout import name_in
+from skytile.dataset.manifests import read_manifest
+from skytile.dataset.shard_writer import Receipt, read_receipt
+from skytile.dataset.shards import checksum_of
+from skytile.dataset.snapshot import Snapshot, publish, require_snapshot
+from skytile.dataset.source_rows import sources_of
+from skytile.dataset.verify import find_damage
+from skytile.pipeline.building import plan
+from skytile.pipeline.cutting import ShardTask, make_shard
+from skytile.pipeline.engine import Engine
+from skytile.pipeline.history import History
+from skytile.pipeline.job import Job
+from skytile.pipeline.run import attempt, choose_engine, tidy
+from skytile.storage import Entry, Store, StoredBlob, open_store
+
+
+def repair_dataset(
+    dest: Store,
+    snapshot: Snapshot,
+    damage: Mapping[str, str],
+    location: str | None,
+    options: Mapping[str, Any],
+    progress: Progress,
+) -> tuple[Snapshot, dict[str, str]]:
+    """The snapshot to use from now on, and what is still wrong with it."""
+    engine = choose_engine("auto", None, progress)
+    job = Job(location or snapshot.source, dest.url, {}, options)
+    if not damage.keys().isdisjoint((*snapshot.sources, *snapshot.retired)):
+        attempt(job, _salvaged(dest, snapshot, damage), engine)
+        snapshot = require_snapshot(dest)
+        damage = find_damage(dest, snapshot, progress)
+    source = open_store(job.source, options)
+    receipts, obstacles = _rebuild(source, dest, snapshot, set(map(name_in, damage)), engine)
+    snapshot = _with_receipts(dest, snapshot, receipts)
+    return snapshot, {
+        path: "; ".join([fault, *obstacles.get(name_in(path), ())])
+        for path, fault in find_damage(dest, snapshot, progress).items()
+    }
+
+
+def _salvaged(dest: Store, snapshot: Snapshot, damage: Collection[str]) -> History:
+    """A history that knows only classes and splits, so that a run reads every source again."""
+    history = History(
+        dest, structs.replace(snapshot, sources=(), shards=(), checksums={}, listing="")
+    )
+    known = {
+        path: Source(path, "", 0, "", split=split, zones=zones)
+        for receipt in filter(None, map(partial(read_receipt, dest), snapshot.tiles))
+        for path, (split, zones) in receipt.splits.items()
+    }
+    for path in (*snapshot.retired, *snapshot.sources):
+        if path not in damage:
+            known |= {each.path: each for each in sources_of(read_manifest(dest, snapshot, path))}
+    history.retired = list(known.values())
+    return history
+
+
+def _rebuild(
+    source: Store, dest: Store, snapshot: Snapshot, names: set[str], engine: Engine
+) -> tuple[list[Receipt], dict[str, list[str]]]:
+    """Plans again from the manifests, so the shards come out as they were."""
+    recipe, history = recipe_from(snapshot.recipe), History(dest, snapshot)
+    homes = zip(history.column("flight"), history.light["parts"].to_pylist(), strict=True)
+    flights = {flight for flight, parts in homes if any(name in names for _, name in parts)}
+    contents: dict[str, list[Part]] = {name: [] for name in names}
+    for each in plan(history.load(flights).values(), snapshot.classes, recipe, engine):
+        for part in each.parts:
+            contents.get(each.source.parts.get(part.id, ""), []).append(part)
+
+    listed = source.list() if names else {}
+    tasks, obstacles = [], {}
+    for shard in (shard for shard in snapshot.shards if shard.name in names):
+        parts = in_shard_order(contents[shard.name], recipe.seed)
+        gone = [
+            part.source.path for part in parts if not _is_unchanged(source, part.source, listed)
+        ]
+        if gone:
+            obstacles[shard.name] = [
+                f"{source.url_of(gone[0])} has changed or gone, so it cannot be rebuilt as it was",
+                "run `skytile tile`, or name the flights' new place with --source",
+            ]
+        elif parts:
+            tasks.append(ShardTask(shard.path, [_restamped(part, listed) for part in parts]))
+    work = partial(make_shard, source, dest, recipe)
+    done = engine.run(work, tasks, [len(task.reads) for task in tasks], "Rebuilding")
+    return [receipt for _, receipt in done], obstacles
+
+
+def _is_unchanged(store: Store, source: Source, listed: Mapping[str, Entry]) -> bool:
+    entry = listed.get(source.path)
+    return entry is not None and (
+        entry.stamp == source.stamp
+        or checksum_of(StoredBlob(store, source.path, *entry)) == source.checksum
+    )
+
+
+def _restamped(part: Part, listed: Mapping[str, Entry]) -> Part:
+    return replace(part, source=replace(part.source, stamp=listed[part.source.path].stamp))
+
+
+def _with_receipts(dest: Store, snapshot: Snapshot, receipts: list[Receipt]) -> Snapshot:
+    """Newer codecs may give other bytes for the same tiles, which takes a new snapshot."""
+    shards = {shard.path: shard for shard in snapshot.shards}
+    checksums = dict(snapshot.checksums)
+    for receipt in receipts:
+        if receipt.shard and receipt.shard.tiles == shards[receipt.shard.path].tiles:
+            shards[receipt.shard.path] = receipt.shard
+            checksums[receipt.shard.manifest] = receipt.manifest_checksum
+    if checksums == snapshot.checksums:
+        return snapshot
+    mended = structs.replace(
+        snapshot, number=snapshot.number + 1, shards=tuple(shards.values()), checksums=checksums
+    )
+    if require_snapshot(dest).number != snapshot.number or not publish(dest, mended):
+        raise SkytileError(f"snapshot {snapshot.number} is not the newest; verify the newest")
+    tidy(dest, mended)
+    return mended

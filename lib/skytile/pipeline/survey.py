@@ -1,0 +1,109 @@
+"""Compares a listing with what is known, and reads what has changed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from skytile.core.errors import SkytileError
+from skytile.core.source import Source
+from skytile.labels import flight_of
+from skytile.pipeline.engine import Engine
+from skytile.pipeline.history import History, where
+from skytile.pipeline.label_files import LabelFiles
+from skytile.pipeline.listing import Listing
+from skytile.pipeline.probing import Probe, probe
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    stale: dict[str, str]  # new and changed sources, with their label stamps
+    removed: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    """The flights that a run works on. Others are carried over without being loaded."""
+
+    flights: set[str]
+    before: dict[str, Source]
+    sources: dict[str, Source]
+    # Heads of the files that came, went or changed: only their identical copies need a new look.
+    heads: set[str]
+
+    @property
+    def removed(self) -> list[Source]:
+        return [source for path, source in self.before.items() if path not in self.sources]
+
+
+def find_changes(listing: Listing, labels: LabelFiles, history: History, *, retry: bool) -> Changes:
+    """With `retry`, sources that were set aside are looked at again."""
+    stamps = zip(history.column("stamp"), history.column("label_stamp"), strict=True)
+    known = dict(zip(history.column("source"), stamps, strict=True))
+    if retry:
+        for path in where(history.light, "status", ["set_aside"])["source"].to_pylist():
+            known[path] = ("", "")
+    stale = {}
+    for path, entry in listing.images.items():
+        flight = flight_of(path)
+        label_stamp = labels.stamp(path, flight)
+        if known.get(path) != (entry.stamp, label_stamp) and flight not in listing.waiting:
+            stale[path] = label_stamp
+    gone = sorted(known.keys() - listing.images.keys())
+    return Changes(stale, [path for path in gone if flight_of(path) not in listing.waiting])
+
+
+def refuse_to_shrink(changes: Changes, history: History) -> None:
+    if len(changes.removed) > len(history.light) / 2:
+        raise SkytileError(
+            f"{len(changes.removed):,} of the dataset's {len(history.light):,} sources are no "
+            f"longer in SOURCE, among them {changes.removed[0]}; check that SOURCE is right and "
+            "fully mounted, or pass --allow-shrink"
+        )
+
+
+def survey(
+    listing: Listing,
+    labels: LabelFiles,
+    history: History,
+    changes: Changes,
+    engine: Engine,
+    *,
+    everything: bool,
+) -> Survey:
+    flights = set(map(flight_of, [*changes.stale, *changes.removed]))
+    if everything:
+        flights |= history.flights
+    before = history.load(flights)
+    probed = engine.each(
+        partial(probe, listing.store, listing.label_store),
+        list(_probes(listing, labels, changes, before)),
+        "Reading headers and labels",
+        max(listing.store.requests_at_once, listing.label_store.requests_at_once),
+    )
+    touched = [
+        *probed,
+        *(before[path] for path in [*changes.stale, *changes.removed] if path in before),
+    ]
+    heads = {source.head_checksum for source in touched} - {""}
+    twins = set(where(history.light, "head_checksum", heads)["flight"].to_pylist()) - flights
+    before |= history.load(twins)
+
+    sources = before | {source.path: source for source in probed}
+    for path in changes.removed:
+        del sources[path]
+    return Survey(flights | twins, before, dict(sorted(sources.items())), heads)
+
+
+def _probes(
+    listing: Listing, labels: LabelFiles, changes: Changes, before: dict[str, Source]
+) -> Iterator[Probe]:
+    catalogue = labels.catalogue(changes.stale)
+    for path, label_stamp in changes.stale.items():
+        known = (
+            replace(before[path], labels=None)
+            if path in before
+            else Source(path, flight_of(path), 0, "")
+        )
+        request = catalogue.request(path)
+        yield Probe(known, listing.images[path], label_stamp, request, labels.own(path))
+    labels.keep_remarks(catalogue)
