@@ -8,7 +8,7 @@ from skytile.core.errors import BadFileError
 from skytile.labels import formats, paths
 from skytile.labels.label_file import LabelFile, UnparsedFileError, over_limit
 from skytile.labels.limits import MAX_FILE_BYTES
-from skytile.labels.records import Format, Shared
+from skytile.labels.records import NOT_LABELS, Format, Shared
 from skytile.labels.signs import may_hold_labels
 
 
@@ -20,7 +20,7 @@ def is_label_file(path: str) -> bool:
 def read_file(file: LabelFile) -> Shared | None:
     for candidate in _formats().get(paths.suffix_of(file.path), ()):
         if found := candidate.read(file):
-            return found
+            return None if found is NOT_LABELS else found
     return None
 
 

@@ -60,6 +60,10 @@ class Shared:
     remarks: Sequence[str] = ()
 
 
+# From a format that knows the file, and knows that it holds something else.
+NOT_LABELS = Shared("")
+
+
 @dataclass(frozen=True, slots=True)
 class Format:
     """Each module in `formats` has one of these, called FORMAT."""

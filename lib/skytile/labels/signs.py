@@ -16,17 +16,12 @@ _FOUR_NUMBERS = re.compile(r"[^\s,;](?:[\s,;]+-?[\d.]+){4}")
 _DATASET_KEY = re.compile(r"^(?:names|train|val) *:", re.MULTILINE | re.IGNORECASE)
 
 
-def is_metadata(file: LabelFile) -> bool:
-    """A STAC item has a raster's name, a box and a polygon, and is no label."""
-    return '"stac_version"' in file.glimpse
-
-
 def shows_labels(file: LabelFile) -> bool:
-    return bool(_LABEL_KEY.search(file.glimpse)) and not is_metadata(file)
+    return bool(_LABEL_KEY.search(file.glimpse))
 
 
 def starts_with_box(file: LabelFile) -> bool:
-    """Whether one of the first two rows has a word and then four numbers, which no list of names has."""
+    """Whether an early row has a word and then four numbers, which no list of names has."""
     return any(_FOUR_NUMBERS.search(row[:1000]) for row in islice(file.rows.values(), 2))
 
 

@@ -3,19 +3,20 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 
 from skytile.core.errors import BadFileError
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile
 from skytile.labels.records import Format, Shared
-from skytile.labels.tables.columns import find_columns, hint_at_labels
+from skytile.labels.tables.columns import find_columns, hint_at_labels, hint_at_log
 from skytile.labels.tables.rows import Row
 from skytile.labels.tables.survey import refuse_if_labels, survey
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 20
+_NUMBER = re.compile(r"-?\d+(?:[.,]\d*)?")
 _WHOLE_NUMBER = re.compile(r"\d+(?:\.0*)?")
 
 
@@ -34,9 +35,7 @@ def read(file: LabelFile) -> Shared | None:
             if columns:
                 return survey(file, columns, _rows(file, mark, line, headings), "line", mark == ";")
     if not is_text:
-        likely = any(
-            hint_at_labels(row) or _is_box_row(row) for top in tops.values() for row in top
-        )
+        likely = any(map(_looks_like_labels, tops.values()))
         refuse_if_labels(file, next(filter(None, head), ""), likely)
     return None
 
@@ -69,10 +68,18 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells
 
 
-def _is_box_row(cells: Sequence[str]) -> bool:
-    """An image and four whole numbers, where a flight log would have fractions."""
-    whole = sum(bool(_WHOLE_NUMBER.fullmatch(cell.strip())) for cell in cells)
-    return whole >= max(4, len(cells) - 3) and any(map(paths.is_image_name, cells))
+def _looks_like_labels(top: list[list[str]]) -> bool:
+    """Images with four numbers each are labels under strange headings, unless they are a log."""
+    if any(map(hint_at_labels, top)):
+        return True
+    headings = [row for row in top if row and not any(map(_NUMBER.fullmatch, row))]
+    # Without headings to go by, fractions are likelier to be latitudes than pixels.
+    number = _NUMBER if headings else _WHOLE_NUMBER
+    return not any(map(hint_at_log, headings)) and any(
+        sum(bool(number.fullmatch(cell)) for cell in row) >= max(4, len(row) - 4)
+        and any(map(paths.is_image_name, row))
+        for row in top
+    )
 
 
 FORMAT = Format((".csv", ".tsv", ".txt"), read)

@@ -13,6 +13,7 @@ from skytile.core.header import Georeference, Header
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.records import (
+    NOT_LABELS,
     UNNAMED_CLASS,
     Draft,
     Format,
@@ -23,7 +24,6 @@ from skytile.labels.records import (
     index_names,
 )
 from skytile.labels.shapes import ObjectList
-from skytile.labels.signs import is_metadata
 from skytile.labels.tables.columns import class_column
 
 _UNIT = "feature"
@@ -137,8 +137,8 @@ class _Layer:
 
 
 def read(file: LabelFile) -> Shared | None:
-    if is_metadata(file):
-        return None
+    if "stac_version" in file.json:
+        return NOT_LABELS  # a catalogue's entry for the raster, with its footprint
     if "features" in file.json and "type" in file.json:
         features: list[_Feature] = file.member("features", list[_Feature])
     elif "geometry" in file.json and "properties" in file.json:
@@ -148,7 +148,7 @@ def read(file: LabelFile) -> Shared | None:
         return None
     layer = _layer(file, features)
     if not layer.surely_labels and (not layer.given or paths.is_boundary(file.path)):
-        return None  # a flight's path or area, or the cameras' positions
+        return NOT_LABELS  # a flight's path or area, or the cameras' positions
     remarks = ["has no class property, so its objects are all 'object'"]
     return Shared(
         file.path,

@@ -37,7 +37,10 @@ _GEOMETRY: dict[Kind, str] = {
     "box": "bbox box boundingbox",
 }
 _BOX_PREFIX = re.compile(r"^(?:boundingbox|bndbox|bbox|box)")
-_NOT_A_BOX = frozenset(("z", "alt", "altitude", "elevation"))
+_OF_A_LOG = re.compile(
+    r"(?:z|lat|lon|lng|alt)(?:m|deg|est)?$|latitude|longitude|altitude|elevation|easting|gps|yaw"
+    r"|pitch|roll|omega|exposure|focal|iso$"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +76,7 @@ def find_columns(headings: Sequence[str]) -> Columns | None:
         if len(geometry) < len(found):
             continue
         label = _find(keys, f"{_CLASS} {_VAGUE_CLASS} {_CLASS_NUMBER}")
-        if kind == "point" and _NOT_A_BOX.intersection(keys):
+        if kind == "point" and hint_at_log(keys) and _find(keys, _CLASS) is None:
             return None  # the cameras' positions, and their images' sizes
         rest = ["" if index in geometry else key for index, key in enumerate(keys)]
         columns = Columns(
@@ -99,7 +102,11 @@ def hint_at_labels(headings: Sequence[str]) -> bool:
     keys = [_BOX_PREFIX.sub("", _key(heading)) for heading in headings]
     edges = {"xmin", "ymin", "xmax", "ymax", "x1", "y1", "x2", "y2"}.intersection(keys)
     named = _find(keys, _IMAGE) is not None and _find(keys, _CLASS) is not None
-    return len(edges) > 1 or (named and "x" in keys and not _NOT_A_BOX.intersection(keys))
+    return len(edges) > 1 or (named and "x" in keys and not hint_at_log(keys))
+
+
+def hint_at_log(headings: Sequence[str]) -> bool:
+    return any(_OF_A_LOG.match(_key(heading)) for heading in headings)
 
 
 def class_column(headings: Sequence[str]) -> str | None:

@@ -72,7 +72,7 @@ def refuse_if_labels(file: LabelFile, heading: str, likely: bool) -> None:
         raise file.error(
             1,
             f"has no box among its columns ({quoted(heading)}); "
-            "head them image, xmin, ymin, xmax, ymax and label",
+            "head them image, xmin, ymin, xmax, ymax and label, or move it if it is not labels",
         )
 
 

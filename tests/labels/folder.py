@@ -1,0 +1,50 @@
+"""A folder of files in memory, read as the pipeline reads one."""
+
+import pickle
+
+import pytest
+
+from skytile.core.errors import BadFileError
+from skytile.core.header import Header
+from skytile.labels import Catalogue, Layout, is_label_file, read_shared
+from support.scenes import GEOREFERENCE, HEIGHT, WIDTH, as_bytes
+
+FRAME = Header("jpeg", WIDTH, HEIGHT)
+RASTER = Header("tiff", WIDTH, HEIGHT, georeference=GEOREFERENCE)
+ROW = "0 .75 .25 .0625 .1\n"
+ROW_BOX = (828, 128, 900, 192)
+
+
+class Folder:
+    def __init__(self, files, images=("a.jpg",), *, hint=None, named=False):
+        self.files = {path: as_bytes(data) for path, data in files.items()}
+        self.images = sorted(images)
+        self.layout = Layout(self.images, sorted(filter(is_label_file, files)), named)
+        read = {path: read_shared(path, self.files[path], hint) for path in self.layout.shared}
+        self.catalogue = Catalogue(self.layout, {p: s for p, s in read.items() if s}, hint)
+
+    def labels(self, image=None, header=None):
+        image = image or self.images[0]
+        request = pickle.loads(pickle.dumps(self.catalogue.request(image)))
+        header = header or (RASTER if image.endswith(".tif") else FRAME)
+        return request.resolve(header, self.files.__getitem__)
+
+    def boxes(self, image=None, header=None):
+        """Each object's class and corners, or None if the image is unlabelled."""
+        if (labels := self.labels(image, header)) is None:
+            return None
+        names = [*labels.names, None]
+        rows = zip(labels.objects.category, labels.objects.xyxy.round(3).tolist(), strict=True)
+        return [(names[category], *box) for category, box in rows]
+
+    def message(self, image=None, header=None):
+        with pytest.raises(BadFileError) as caught:
+            self.labels(image, header)
+        return str(caught.value)
+
+    def splits(self):
+        return {image: self.catalogue.request(image).given_split for image in self.images}
+
+
+def cases(names, table):
+    return pytest.mark.parametrize(names, table.values(), ids=table.keys())

@@ -1,0 +1,220 @@
+"""Which files bear on which image, and which split the names give."""
+
+import json
+import pickle
+import unicodedata
+
+from labels.folder import ROW, ROW_BOX, Folder, cases
+from skytile.labels import Layout, flight_of, is_label_file
+from support.scenes import coco, geojson, on_map, ring, voc
+
+BBOX = {"bbox": [10, 20, 30, 40]}
+CAR = ("car", 10, 20, 40, 60)
+
+
+@cases(
+    ("path", "flight"),
+    {
+        "top": ("a.jpg", ""),
+        "images": ("2026-06-01/north/images/a.jpg", "2026-06-01/north"),
+        "split first": ("Valid/Images/a.jpg", ""),
+        "split last": ("north/images/train2017/a.jpg", "north"),
+        "voc": ("VOC2007/JPEGImages/a.jpg", "VOC2007"),
+        "only like a split": ("test-flight/train station/a.jpg", "test-flight/train station"),
+    },
+)
+def test_flight_of(path, flight):
+    assert flight_of(path) == flight
+
+
+def test_is_label_file():
+    names = ["a.TXT", "obj.names", "a.jpg", "Thumbs.db", "a.tif.aux.xml", "a.SRT", "txt", "a.tfw"]
+    assert list(filter(is_label_file, names)) == ["a.TXT", "obj.names"]
+
+
+@cases(
+    "pairs",
+    {
+        "dots and accents": {
+            "a.v1.jpg": "a.v1.txt",
+            "a.v2.jpg": "a.v2.txt",
+            "é 田.jpg": "é 田.txt",
+        },
+        "case": {"A.JPG": "A.txt", "b.jpg": "B.TXT"},
+        "only case differs": {"A.jpg": "A.txt", "a.jpg": "a.txt"},
+        "decomposed accents": {"é.jpg": unicodedata.normalize("NFD", "é.txt")},
+        "whole name": {"a.jpg": "a.jpg.txt", "a.png": "a.png.txt"},
+        "one name in two flights": {"n/1.JPG": "n/1.txt", "n/x/1.JPG": "n/x/1.txt"},
+        "beside, in images": {"images/a.jpg": "images/a.txt", "photos/a.jpg": "photos/a.txt"},
+        "split first": {"train/images/a.jpg": "train/labels/a.txt", "val/a.jpg": "val/a.txt"},
+        "split last": {"images/valid/a.jpg": "labels/val/a.txt", "test/a.jpg": "labels/test/a.txt"},
+        "joined words": {"train_images/a.jpg": "train_labels/a.txt"},
+        "mirrored flights": {"n/a.jpg": "labels/n/a.txt", "s/a.jpg": "labels/s/a.txt"},
+        "flat labels": {"images/n/a.jpg": "labels/a.txt", "images/s/b.jpg": "labels/b.txt"},
+        "flights named for formats": {"yolo/a.jpg": "yolo/labels/a.txt", "voc/a.jpg": "voc/a.xml"},
+        "versioned dota": {"val/images/a.png": "val/labelTxt-v1.0/labelTxt/a.txt"},
+        "images named like lists": {"test.jpg": "test.txt", "labels.jpg": "labels.txt"},
+    },
+)
+def test_pairing(pairs):
+    layout = Layout(sorted(pairs), sorted(pairs.values()))
+    assert {image: layout.own(image) for image in pairs} == {i: (f,) for i, f in pairs.items()}
+    assert not layout.orphans
+    assert not layout.shared
+    assert all(layout.has_own_labels(flight_of(image)) for image in pairs)
+
+
+def test_files_with_no_image_are_listed_and_label_nothing():
+    files = ["README.txt", "n/b.txt", "n/c.txt", "n/classes.txt", "s/a.txt", "s/labels.json"]
+    layout = Layout(["n/a.jpg", "n/c.jpg", "n/classes.jpg"], files)
+    assert layout.orphans == ["n/b.txt", "s/a.txt", "s/labels.json"]
+    assert layout.own("n/a.jpg") == layout.own("n/classes.jpg") == ()
+    assert layout.shared_for("n/a.jpg") == ("n/classes.txt",)
+    assert layout.shared_for("n/a.jpg") is layout.shared_for("n/c.jpg")
+
+
+def test_a_named_place_that_mirrors_source_keeps_flights_apart():
+    layout = Layout(["n/a.jpg", "s/a.jpg"], ["n/a.txt", "w/a.txt"], named=True)
+    assert (layout.own("n/a.jpg"), layout.own("s/a.jpg")) == (("n/a.txt",), ())
+
+
+def test_a_flat_file_that_fits_two_images_labels_neither():
+    folder = Folder({"a.txt": ROW}, ["n/a.jpg", "s/a.jpg"], named=True)
+    assert "n/a.jpg or s/a.jpg" in folder.message("s/a.jpg")
+
+
+@cases(
+    ("files", "boxes"),
+    {
+        "empty file": ({"a.txt": ""}, []),
+        "empty xml": ({"a.xml": "\n"}, []),
+        "no file in a labelled flight": ({"b.txt": ROW}, []),
+        "no file, but a sidecar": ({"a.json": "{}", "b.json": "{}", "b.txt": ROW}, []),
+        "listed with no annotations": ({"c.json": coco([])}, []),
+        "no labels": ({}, None),
+        "only a class list": ({"classes.txt": "car"}, None),
+        "another flight's labels": ({"n/c.txt": ROW, "n/c.json": coco([BBOX])}, None),
+        "not listed": ({"c.json": coco([BBOX], ["b.jpg"])}, None),
+        "no rows": ({"t.csv": "image,x1,y1,x2,y2\nb.jpg,1,1,9,9"}, None),
+        "sidecars": ({"a.json": '{"iso": 100}', "a.xml": "<metadata/>"}, None),
+        "flight log": ({"log.csv": "image,lat,lon,alt,yaw\na.jpg,1.5,2.5,90,0"}, None),
+        "log in latin-1": ({"log.csv": "time,°C\n1,2".encode("latin-1")}, None),
+        "camera positions": ({"c.csv": "file,x,y,z,width,height\na.jpg,1,2,3,4,5"}, None),
+        "control points": ({"gcp_list.txt": "1 2 3 4 5 a.jpg", "gcp.csv": "label,x,y,z"}, None),
+        "broken settings": ({"camera.json": "{", "camera.yaml": "a: ["}, None),
+        "flight area": ({"field.geojson": geojson([(None, ring(0, 0, 1, 1))])}, None),
+    },
+)
+def test_unlabelled_is_not_empty(files, boxes):
+    assert Folder(files, ["a.jpg", "b.jpg", "n/d.jpg"]).boxes("a.jpg") == boxes
+
+
+def test_a_rasters_boundary_and_catalogue_entry_are_not_labels():
+    area = geojson([(None, on_map(ring(0, 0, 99, 99)))])
+    item = {**json.loads(area)["features"][0], "stac_version": "1.0.0", "bbox": [0, 0, 1, 1]}
+    assert Folder({"aoi.geojson": area, "a.json": json.dumps(item)}, ["a.tif"]).boxes() is None
+
+
+@cases(
+    ("name", "images"),
+    {
+        "label studio on windows": ("images\\1/a.jpg", ["a.jpg"]),
+        "above the folder": ("..\\up\\a.jpg", ["images/a.jpg"]),
+        "absolute": ("/home/x/n/a.jpg", ["n/a.jpg", "s/a.jpg"]),
+        "uploaded": ("/data/upload/1/3f9a01bc-a%20b.jpg", ["a b.jpg"]),
+        "served": ("/data/local-files/?d=n%5Ca.jpg", ["a.jpg"]),
+        "no extension": ("a.v1", ["a.v1.JPG", "a.jpg"]),
+        "converted since": ("a.png", ["a.jpg"]),
+        "extension decides": ("a.png", ["a.png", "a.jpg"]),
+        "nearest": ("a.jpg", ["images/a.jpg", "n/a.jpg"]),
+    },
+)
+def test_a_listed_name_finds_its_image(name, images):
+    folder = Folder({"c.json": coco([BBOX], [name])}, images)
+    assert [folder.boxes(image) for image in images] == [[CAR]] + [None] * (len(images) - 1)
+
+
+@cases(
+    ("names", "images"),
+    {
+        "two images": (["..\\up\\a.jpg"], ["n/a.jpg", "s/a.jpg"]),
+        "two extensions": (["a"], ["a.jpg", "a.png"]),
+        "two names": (["x/a.jpg", "y/a.jpg"], ["a.jpg"]),
+    },
+)
+def test_two_candidates_give_a_message(names, images):
+    folder = Folder({"c.json": coco([BBOX], names)}, images)
+    assert all("could be" in folder.message(image) for image in images)
+
+
+def test_another_flights_image_is_reported_missing():
+    folder = Folder({"c.json": coco([BBOX], ["s/a.jpg"])}, ["n/a.jpg", "s/b.jpg"])
+    assert folder.boxes("n/a.jpg") is None
+    assert "1 of the images that it lists" in folder.catalogue.remarks["c.json"][0]
+
+
+def test_each_flight_takes_the_nearest_class_list():
+    images = ["n/a.jpg", "s/images/val/a.jpg", "w/a.jpg", "w/b.jpg"]
+    files = dict.fromkeys(["n/a.txt", "s/labels/val/a.txt", "w/a.txt"], ROW) | {
+        "classes.txt": "van",
+        "n/classes.txt": "car\nbus",
+        "s/labels/train/classes.txt": "bus\ncar",
+    }
+    folder = Folder(files, [*images, "s/images/train/b.jpg"])
+    names = [("car", "bus"), ("bus", "car"), ("van",), ("van",)]
+    assert [folder.labels(image).names for image in images] == names
+    assert folder.boxes(images[1]) == [("bus", *ROW_BOX)]
+
+
+def test_a_request_holds_only_its_images_share():
+    others = [{**BBOX, "image_id": 2}] * 2000
+    folder = Folder({"c.json": coco([BBOX, *others], ["a.jpg", "b.jpg"])}, ["a.jpg", "b.jpg"])
+    assert len(pickle.dumps(folder.catalogue.request("a.jpg"))) < 1000
+
+
+@cases(
+    ("files", "splits"),
+    {
+        "folders": (
+            {},
+            {"train/a.jpg": "train", "images/Validation/a.jpg": "val", "n/a.jpg": None},
+        ),
+        "coco 2017": (
+            {f"annotations/instances_{s}2017.json": coco([BBOX]) for s in ("train", "val")},
+            {"train2017/a.jpg": "train", "val2017/a.jpg": "val"},
+        ),
+        "file names": (
+            {"cows_val.json": coco([]), "test_flight.json": coco([], ["b.jpg"])},
+            {"a.jpg": "val", "b.jpg": None},
+        ),
+        "label folders": ({"labels/test/a.txt": ROW}, {"images/a.jpg": "test"}),
+        "darknet lists": (
+            {"train.txt": "data/obj/a.jpg", "valid.txt": "data\\obj\\b.jpg\r\n"},
+            {"obj/a.jpg": "train", "obj/b.jpg": "val", "obj/c.jpg": None},
+        ),
+        "voc lists": (
+            {
+                "Annotations/a.xml": voc([]),
+                "ImageSets/Main/trainval.txt": "a\nb",
+                "ImageSets/Main/val.txt": "b",
+                "ImageSets/Main/test.txt": "c",
+                "ImageSets/Main/cow_val.txt": "a -1",
+                "ImageSets/Segmentation/val.txt": "a",
+            },
+            {"JPEGImages/a.jpg": "train", "JPEGImages/b.jpg": "val", "JPEGImages/c.jpg": "test"},
+        ),
+        "yaml folders": (
+            {"d/data.yaml": "train: [../n/images, ./s]\nval: /content/set/w/images\nnames: [a]"},
+            {"d/n/images/a.jpg": "train", "d/s/a.jpg": "train", "d/w/images/a.jpg": "val"},
+        ),
+        "yaml lists": (
+            {"data.yaml": "train: f0.txt\nval: f1.txt", "f0.txt": "./a.jpg", "f1.txt": "./b.jpg"},
+            {"images/a.jpg": "train", "images/b.jpg": "val"},
+        ),
+        "one folder for all": ({"data.yaml": "train: images\nval: images"}, {"images/a.jpg": None}),
+    },
+)
+def test_given_splits(files, splits):
+    folder = Folder(files, splits)
+    assert folder.splits() == splits
+    assert not folder.layout.orphans
