@@ -50,9 +50,7 @@ def draw_landscape(size: tuple[int, int], random: Generator) -> Landscape:
     track = posts[len(posts) // 2]
     for width, colour in TRACK:
         pen.line(_on_ground(track), colour, width // GROUND_SHRINK, joint="curve")
-    ground = _mottle(ground, random).resize(size, Image.Resampling.BILINEAR)
-    grain = Image.fromarray(random.integers(0, 16, (size[1], size[0]), np.uint8)).convert("RGB")
-    picture = ImageChops.add(ground, grain, offset=-8)
+    picture = _mottle(ground, random).resize(size, Image.Resampling.BILINEAR)
     _plant_hedges(picture, posts, random)
     return Landscape(picture, pastures, track)
 
@@ -78,7 +76,9 @@ def _mottle(ground: Image.Image, random: Generator) -> Image.Image:
         light = np.array(Image.fromarray(light).resize(size, Image.Resampling.BICUBIC))
         light += depth * random.standard_normal(light.shape, np.float32)
     shade = Image.fromarray(light).convert("L").resize(ground.size, Image.Resampling.BILINEAR)
-    return ImageChops.add(ground, shade.convert("RGB"), offset=-128)
+    grain = random.integers(0, 14, (ground.height, ground.width), np.uint8)
+    shade = Image.fromarray(np.asarray(shade) + grain)
+    return ImageChops.add(ground, shade.convert("RGB"), offset=-135)
 
 
 def _plant_hedges(picture: Image.Image, posts: Floats, random: Generator) -> None:

@@ -23,8 +23,8 @@ def add_objects(landscape: Landscape, frames: Ints, random: Generator) -> Ints:
     for name, centre, degrees in _candidates(landscape, random):
         sprite = turned(_DRAW[name](random), degrees)
         x, y = centre.astype(int).tolist()
-        corner = np.array([x - sprite.width // 2, y - sprite.height // 2])
-        box = np.hstack([corner, corner + sprite.size])
+        corner = np.array(sprite.corner(x, y))
+        box = np.hstack([corner, corner + sprite.picture.size])
         whole_in = ((box[:2] >= frames[:, :2]) & (box[2:] <= frames[:, 2:])).all(axis=1)
         uncut = whole_in.any() and (whole_in == _touches(box, frames)).all()
         if uncut and not _touches(box, objects[:, 1:]).any():

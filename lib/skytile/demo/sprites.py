@@ -1,31 +1,42 @@
 """Small pictures of trees, animals and cars, and putting them on the ground."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw
 
 OVERSAMPLING = 4
-SHADOW, SHADOW_DEPTH = (16, 26, 24), 0.5
+SHADOW = (16, 26, 24)
 PAINTS = ((196, 40, 36), (36, 84, 176), (232, 186, 40), (226, 108, 32))
 GLASS = (34, 44, 56)
 
 
-def place(
-    picture: Image.Image, sprites: Sequence[tuple[Image.Image, int, int]], shadow_px: int
-) -> None:
-    """Centre each sprite on its x and y. All shadows go down first, so none falls on a sprite."""
-    corners = [(x - sprite.width // 2, y - sprite.height // 2) for sprite, x, y in sprites]
-    fainter = [round(level * SHADOW_DEPTH) for level in range(256)]
-    for (sprite, *_), (left, top) in zip(sprites, corners, strict=True):
-        shape = sprite.getchannel("A").point(fainter)
-        picture.paste(SHADOW, (left + shadow_px, top + shadow_px * 2 // 3), shape)
-    for (sprite, *_), corner in zip(sprites, corners, strict=True):
-        picture.paste(sprite, corner, sprite)
+@dataclass(frozen=True, slots=True)
+class Sprite:
+    picture: Image.Image
+    shadow: Image.Image
+
+    @classmethod
+    def of(cls, picture: Image.Image) -> Self:
+        return cls(picture, Image.fromarray(np.asarray(picture)[..., 3] // 2))
+
+    def corner(self, x: int, y: int) -> tuple[int, int]:
+        """The top left that centres it on x, y."""
+        return x - self.picture.width // 2, y - self.picture.height // 2
 
 
-def draw_tree(radius: float, random: Generator) -> Image.Image:
+def place(ground: Image.Image, sprites: Sequence[tuple[Sprite, int, int]], shadow_px: int) -> None:
+    """All shadows go down first, so that none falls on a sprite."""
+    for sprite, x, y in sprites:
+        ground.paste(SHADOW, sprite.corner(x + shadow_px, y + shadow_px * 2 // 3), sprite.shadow)
+    for sprite, x, y in sprites:
+        ground.paste(sprite.picture, sprite.corner(x, y), sprite.picture)
+
+
+def draw_tree(radius: float, random: Generator) -> Sprite:
     """Clumps of leaves, lighter towards the sun at the top left."""
     side = int(4.8 * radius)
     sprite = Image.new("RGBA", (side, side))
@@ -35,11 +46,11 @@ def draw_tree(radius: float, random: Generator) -> Image.Image:
     reach = np.sqrt(np.linspace(1, 0, count)) * random.uniform(0.75, 1, count)
     places = reach * np.exp(2j * np.pi * random.random(count))
     lights = 1.15 - 0.3 * (places.real + places.imag + reach) + random.normal(0, 0.13, count)
-    colours = np.outer(lights, leaf).astype(int).tolist()
+    colours = np.outer(lights.clip(0.55), leaf).astype(int).tolist()
     clumps = random.uniform(0.6, 1.2, count) * (5 + radius / 7)
     for at, clump, colour in zip(places * 1.8 * radius, clumps, colours, strict=True):
         pen.circle((side / 2 + at.real, side / 2 + at.imag), clump, tuple(colour))
-    return sprite.reduce(2)
+    return Sprite.of(sprite.reduce(2))
 
 
 def draw_cow(random: Generator) -> Image.Image:
@@ -75,10 +86,10 @@ def draw_car(random: Generator) -> Image.Image:
     return sprite
 
 
-def turned(sprite: Image.Image, degrees: float) -> Image.Image:
+def turned(sprite: Image.Image, degrees: float) -> Sprite:
     """An oversampled sprite that faces right, turned and cropped to what shows at final size."""
     small = sprite.rotate(degrees, expand=True).reduce(OVERSAMPLING)
-    return small.crop(small.getbbox())
+    return Sprite.of(small.crop(small.getbbox()))
 
 
 def _canvas(length_px: int, width_px: int) -> tuple[Image.Image, ImageDraw.ImageDraw]:
