@@ -27,9 +27,7 @@ def cut(
         encoding = replace(encoding, codec="jpeg")
         inside = np.flatnonzero((windows[:, :2] + windows[:, 2:] <= size).all(axis=1))
         if size == header.size and inside.size:
-            from skytile.images.jpeg import cut_jpeg
-
-            spliced = cut_jpeg(blob.read(), windows[inside], header.orientation, encoding.quality)
+            spliced = _splice(blob.read(), windows[inside], header.orientation, encoding.quality)
             if spliced is not None:
                 tiles.update(zip(inside.tolist(), spliced, strict=True))
     # Top to bottom, so that windows that share a block of the file are read together
@@ -51,6 +49,13 @@ def working_bytes(header: Header, scale: float) -> int:
     decoder_share = {"png": 0.3, "tiff": 0.5, "jpeg": 1.0}.get(header.format, 2.5)
     tile_share = 0.3 if header.format == "jpeg" else 1.1
     return int(decoded * (1 + decoder_share + tile_share * scale**2)) + resampling
+
+
+def _splice(data: bytes, windows: Ints, orientation: int, quality: int) -> list[TileImage] | None:
+    from skytile.images.jpeg import cut_jpeg
+    from skytile.images.progressive import as_baseline
+
+    return cut_jpeg(as_baseline(data) or data, windows, orientation, quality)
 
 
 def _cut_pixels(

@@ -39,8 +39,7 @@ class Exif:
 
     @classmethod
     def of(cls, block: bytes) -> Self:
-        block = block.removeprefix(b"Exif\0\0")
-        return cls.read(lambda start, count: block[start : start + count])
+        return cls.read(fetch_from(block.removeprefix(b"Exif\0\0")))
 
     @classmethod
     def read(cls, fetch: Fetch) -> Self:
@@ -85,6 +84,10 @@ class Exif:
     def orientation(self) -> int:
         value = self.positive("Orientation") or 1
         return int(value) if value in range(1, 9) else 1
+
+
+def fetch_from(data: bytes) -> Fetch:
+    return lambda start, count: data[start : start + count]
 
 
 def _ratio(top: int, bottom: int) -> float:

@@ -1,7 +1,6 @@
 """JPEG and MPO by way of pixels."""
 
 import math
-import re
 import struct
 from dataclasses import dataclass, field, replace
 
@@ -9,12 +8,14 @@ import imagecodecs
 import numpy as np
 import simplejpeg
 
-from skytile.core.blob import Blob, MemoryBlob
+from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
 from skytile.core.header import Header
 from skytile.images.blob_file import BlobFile
 from skytile.images.damage import damaged
-from skytile.images.exif import Exif
+from skytile.images.exif import Exif, Fetch, fetch_from
+from skytile.images.formats import jpeg_segments as markers
+from skytile.images.formats.jpeg_segments import segments, write_segment
 from skytile.images.pictures import (
     DecodedPicture,
     Patch,
@@ -26,21 +27,9 @@ from skytile.images.pictures import (
 from skytile.images.tones import cmyk_as_rgb
 
 MAX_SIDE_PX = 65500
-_APP1, _APP2, _SCAN = 0xE1, 0xE2, 0xDA
-_FRAMES = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
-_SEQUENTIAL, _LOSSLESS, _FIRST_ARITHMETIC = (0xC0, 0xC1), 0xC3, 0xC9
-_END = b"\xff\xd9"
 _EXIF, _XMP, _ICC = b"Exif\0", b"http://ns.adobe.com/xap/1.0/\0", b"ICC_PROFILE\0"
 _ICC_PART_BYTES = 65519
-_MARKER = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
-_MAX_SEGMENTS = 4096
-_MAX_STRAY_BYTES = 4096
-# What libjpeg says of files that cameras really write, and that decode correctly
-_HARMLESS = re.compile(
-    "Invalid SOS parameters|unknown JFIF revision|Unknown Adobe color|bad ICC marker"
-    "|extraneous bytes before marker 0x(?!d[0-79])|Could not determine subsampling"
-)
-_SURPLUS = re.compile(r"(\d+) extraneous bytes before marker 0xd9")
+_KEPT_FILLER_BYTES = 2
 
 
 @dataclass(slots=True)
@@ -59,26 +48,15 @@ class _Segments:
 
 
 def probe(file: BlobFile) -> Header:
-    return _header(_read_segments(file), file.blob.size)
+    return _header(_read_segments(file.at), file.blob.size)
 
 
 def open_picture(blob: Blob, scale: float) -> DecodedPicture:
     data = blob.read()
-    found = _read_segments(BlobFile(MemoryBlob(data)))
+    found = _read_segments(fetch_from(data))
     header = _header(found, len(data))
-    # A reduced copy ends in a part-filled pixel, which must not be turned to the front.
-    leading = {2: [0], 3: [0, 1], 4: [1], 6: [1], 7: [0, 1], 8: [0]}.get(header.orientation, [])
     stored = (found.width, found.height)
-    reduction = next(
-        factor
-        for factor in (8, 4, 2, 1)
-        if factor == 1
-        or (
-            factor * scale <= 1
-            and min(stored) >= 8 * factor
-            and not any(stored[axis] % factor for axis in leading)
-        )
-    )
+    reduction = _reduction(stored, header.orientation, scale)
     pixels = _decode(data, found, reduction)
     if found.components == 4:
         pixels, traits = cmyk_as_rgb(pixels), Traits(converted=True)
@@ -100,32 +78,26 @@ def encode(pixels: Pixels, quality: int, profile: bytes) -> bytes:
     parts = [profile[at : at + _ICC_PART_BYTES] for at in range(0, len(profile), _ICC_PART_BYTES)]
     if not 0 < len(parts) < 256:
         return data
-    segments = [
-        struct.pack(">BBH12sBB", 0xFF, _APP2, len(part) + 16, _ICC, number, len(parts)) + part
+    added = [
+        write_segment(markers.APP2, _ICC + bytes([number, len(parts)]) + part)
         for number, part in enumerate(parts, 1)
     ]
     after_jfif = 4 + int.from_bytes(data[4:6])
-    return b"".join([data[:after_jfif], *segments, data[after_jfif:]])
+    return b"".join([data[:after_jfif], *added, data[after_jfif:]])
 
 
-def _read_segments(file: BlobFile) -> _Segments:
-    found, position = _Segments(), 2
-    for _ in range(_MAX_SEGMENTS):
-        match = _MARKER.match(file.at(position, 4))
-        match = match or _MARKER.search(file.at(position, _MAX_STRAY_BYTES))
-        if not match:
-            break
-        marker, start, length = match[1][0], position + match.end(), int.from_bytes(match[2]) - 2
-        position = start + max(length, 0)
-        if marker == _SCAN and found.frame:
-            found.scan_offset = position
+def _read_segments(fetch: Fetch) -> _Segments:
+    found = _Segments()
+    for marker, start, stop in segments(fetch):
+        if marker == markers.SCAN and found.frame:
+            found.scan_offset = stop
             return found
-        if marker in _FRAMES:
+        if marker in markers.FRAMES:
             found.frame = marker
-            fields = struct.unpack(">BHHB", file.at(start, 6))
+            fields = struct.unpack(">BHHB", fetch(start, 6))
             found.precision, found.height, found.width, found.components = fields
-        elif marker in (_APP1, _APP2):
-            body = file.at(start, length)
+        elif marker in (markers.APP1, markers.APP2):
+            body = fetch(start, stop - start)
             if body.startswith(_EXIF) and not found.exif:
                 found.exif = body[len(_EXIF) + 1 :]
             elif body.startswith(_XMP):
@@ -142,27 +114,36 @@ def _header(found: _Segments, file_bytes: int) -> Header:
     stored = Header("jpeg", found.width, found.height, bands=bands, dtype=dtype)
     header = upright_header(stored, Exif.of(found.exif), found.xmp)
     blocks = found.width * found.height // 64
-    if found.frame < _FIRST_ARITHMETIC and (file_bytes - found.scan_offset) * 8 < blocks:
+    if found.frame < markers.FIRST_ARITHMETIC and (file_bytes - found.scan_offset) * 8 < blocks:
         raise damaged(f"{file_bytes} bytes cannot hold {found.width}x{found.height} pixels")
     return header
 
 
+def _reduction(stored: tuple[int, int], orientation: int, scale: float) -> int:
+    # A reduced copy may end in a part-filled pixel, which must not be turned to the front.
+    reversed_axes = {2: [0], 3: [0, 1], 4: [1], 6: [1], 7: [0, 1], 8: [0]}.get(orientation, [])
+    for factor in (8, 4, 2):
+        divides = all(stored[axis] % factor == 0 for axis in reversed_axes)
+        if factor * scale <= 1 and min(stored) >= 8 * factor and divides:
+            return factor
+    return 1
+
+
 def _decode(data: bytes, found: _Segments, reduction: int) -> Pixels:
-    """libjpeg fills what is missing with grey and only warns, so warnings count as damage."""
-    if found.precision == 8 and found.frame != _LOSSLESS:
+    if found.precision == 8 and found.frame != markers.LOSSLESS:
         try:
-            return _decode_8bit(data, found, reduction)
+            return _decode_strictly(data, found, reduction)
         except ValueError as warning:
-            if found.frame in _SEQUENTIAL and "Premature end of JPEG file" in str(warning):
-                return _decode_8bit(data + _END, found, reduction)  # only the marker may be missing
-            if not (_HARMLESS.search(str(warning)) or _is_padding(str(warning), data, found)):
-                raise
-    if data.find(_END, found.scan_offset) < 0:
+            if "Could not determine subsampling" not in str(warning):
+                return _decode_strictly(_without_quirks(data, found), found, reduction)
+    # This decoder takes the rare kinds, but passes over warnings.
+    if data.find(markers.END, found.scan_offset) < 0:
         raise damaged("the JPEG has no end marker")
     return np.asarray(imagecodecs.jpeg8_decode(data))
 
 
-def _decode_8bit(data: bytes, found: _Segments, reduction: int) -> Pixels:
+def _decode_strictly(data: bytes, found: _Segments, reduction: int) -> Pixels:
+    """libjpeg fills what is missing with grey and only warns, so any warning counts as damage."""
     pixels: Pixels = simplejpeg.decode_jpeg(
         data,
         {1: "GRAY", 3: "RGB", 4: "CMYK"}[found.components],
@@ -172,9 +153,18 @@ def _decode_8bit(data: bytes, found: _Segments, reduction: int) -> Pixels:
     return pixels
 
 
-def _is_padding(warning: str, data: bytes, found: _Segments) -> bool:
-    """Bytes after the last block are a camera's filler if alike, and otherwise lost picture."""
-    if not (surplus := _SURPLUS.search(warning)):
-        return False
-    end = data.find(_END, found.scan_offset)
-    return len(set(data[end - int(surplus[1]) : end])) == 1
+def _without_quirks(data: bytes, found: _Segments) -> bytes:
+    """Mend the harmless things that cameras write. A warning of one would hide any later one."""
+    head = markers.START
+    for marker, start, stop in segments(fetch_from(data)):
+        body = data[start:stop]
+        if marker == markers.APP0 and body.startswith(b"JFIF\0"):
+            body = b"JFIF\0\1" + body[6:]  # the only major version
+        elif marker == markers.SCAN and found.frame in (markers.SEQUENTIAL, markers.EXTENDED):
+            body = body[:-3] + bytes([0, 63, 0])  # every coefficient, whole
+        if marker != markers.APP2:
+            head += write_segment(marker, body)
+    stream, end, _ = data[found.scan_offset :].partition(markers.END)
+    filler = len(stream) - len(stream.rstrip(b"\0\xff"))
+    # The stream itself may end in such bytes, and libjpeg reads a few ahead without complaint.
+    return head + stream[: len(stream) - max(filler - _KEPT_FILLER_BYTES, 0)] + end

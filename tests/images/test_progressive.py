@@ -1,0 +1,90 @@
+"""Progressive JPEGs are rewritten with the very same coefficients, so their tiles are lossless."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from skytile.images import decode
+from skytile.images.progressive import as_baseline
+from support.pictures import exif, saved, scene, tiles_of
+
+NOISE = np.random.default_rng(0).integers(0, 256, (75, 131, 3), np.uint8)
+PICTURES = {
+    "smooth": scene(203, 117),
+    "noise": NOISE,
+    "speckles": np.where(NOISE > 253, 255, 0).astype(np.uint8),
+    "flat": np.full((1500, 1500), 200, np.uint8),  # longer than the longest run of empty blocks
+    "one pixel": NOISE[:1, :1],
+}
+OPTIONS = {
+    "4:2:0": {},
+    "4:2:2": {"subsampling": 1, "quality": 90},
+    "4:4:4 at best": {"subsampling": 0, "quality": 100},
+    "at worst": {"quality": 1},
+    "restarts": {"restart_marker_blocks": 7, "quality": 95},
+    "rgb": {"keep_rgb": True},
+}
+
+
+@pytest.mark.parametrize("options", OPTIONS)
+@pytest.mark.parametrize("picture", PICTURES)
+def test_the_baseline_file_decodes_to_the_same_pixels(picture, options, monkeypatch):
+    monkeypatch.setattr("PIL.ImageFile.MAXBLOCK", 1 << 20)
+    data = saved(PICTURES[picture], "JPEG", progressive=True, **OPTIONS[options])
+    baseline = as_baseline(data)
+    assert b"\xff\xc2" not in baseline
+    np.testing.assert_array_equal(decode(baseline), decode(data))
+
+
+def test_real_progressive_files_are_rewritten(real_data):
+    paths = list(real_data.glob("oddities/go/*progressive*"))
+    assert len(paths) == 2
+    for data in (path.read_bytes() for path in paths):
+        np.testing.assert_array_equal(decode(as_baseline(data)), decode(data))
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_tiles_on_the_grid_are_lossless(orientation):
+    data = saved(scene(208, 160), "JPEG", progressive=True, exif=exif(orientation))
+    [tile] = tiles_of(data, (32, 48, 90, 70))
+    assert tile.lossless
+    expected = decode(data)[48:118, 32:122][2:-2, 2:-2]
+    np.testing.assert_allclose(decode(tile.data)[2:-2, 2:-2], expected, atol=3 * (orientation > 1))
+
+
+def test_a_file_without_its_last_scans_is_left_to_the_decoder():
+    data = saved(scene(), "JPEG", progressive=True)
+    coarse = data[: data.rindex(b"\xff\xc4")] + b"\xff\xd9"
+    assert as_baseline(coarse) is None
+    assert not tiles_of(coarse)[0].lossless
+
+
+FUZZ = """
+import numpy as np
+from skytile.core.errors import BadFileError
+from skytile.images import decode
+from skytile.images.progressive import as_baseline
+from support.pictures import saved
+
+random = np.random.default_rng(0)
+pixels = random.integers(90, 140, (40, 56, 3), np.uint8)
+files = [saved(pixels, "JPEG", progressive=True, restart_marker_blocks=n) for n in (0, 5)]
+accepted = 0
+for number in range(2000):
+    data = bytearray(files[number % 2])
+    data[random.integers(170, len(data))] = random.integers(256)  # after the picture's size
+    if baseline := as_baseline(bytes(data)):
+        try:
+            accepted += np.array_equal(decode(bytes(data)), decode(baseline)) or -10_000
+        except BadFileError:
+            pass
+print(accepted)
+"""
+
+
+def test_mutated_files_stay_within_bounds_and_agree_with_libjpeg():
+    checked = {**os.environ, "NUMBA_BOUNDSCHECK": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    assert 50 < int(subprocess.check_output([sys.executable, "-c", FUZZ], env=checked)) < 1500
