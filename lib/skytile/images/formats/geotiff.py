@@ -15,6 +15,8 @@ from skytile.images.pictures import TiffTag
 _PIXEL_SCALE, _TIEPOINTS, _MATRIX = 33550, 33922, 34264
 _KEYS, _KEY_NUMBERS, _KEY_TEXTS = 34735, 34736, 34737
 _NODATA = 42113
+_PLACING = (_PIXEL_SCALE, _TIEPOINTS, _MATRIX, _KEYS, _KEY_NUMBERS, _KEY_TEXTS)
+TAGS = (*_PLACING, _NODATA)
 _RASTER_TYPE_KEY, _PIXEL_IS_AREA = 1025, 1
 
 
@@ -33,7 +35,7 @@ def read_georeference(page: TiffPage) -> Georeference | None:
             "GeoTIFF sources need rasterio to read their map coordinates; "
             "run `pip install 'skytile[geo]'` on every machine"
         ) from None
-    tags = _copy_tags(page, _PIXEL_SCALE, _TIEPOINTS, _MATRIX, _KEYS, _KEY_NUMBERS, _KEY_TEXTS)
+    tags = _copy_tags(page, *_PLACING)
     stand_in = io.BytesIO()
     tifffile.imwrite(stand_in, np.zeros((1, 1), np.uint8), extratags=[(*t, True) for t in tags])
     with (
@@ -43,7 +45,7 @@ def read_georeference(page: TiffPage) -> Georeference | None:
     ):
         crs, affine = raster.crs, raster.transform
         transform = tuple(affine)[:6]
-        if not all(map(math.isfinite, transform)) or affine.is_degenerate:
+        if not all(map(math.isfinite, transform)) or affine.is_degenerate or affine.is_identity:
             return None
         width, height = page.imagewidth, page.imagelength
         corners = np.array([[0, width, width, 0], [0, 0, height, height], [1, 1, 1, 1]])

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -28,6 +29,7 @@ WINDOWED_BYTES = 192 << 20  # decoded; more than any drone's frame
 MAX_BLOCK_BYTES = 128 << 20
 MAX_PAGES = 64
 _ORIENTATION, _XMP = 274, 700
+_VITAL_TAGS = {258, 273, 279, 320, 324, 325, 338, 339, 347, *geotiff.TAGS}  # depth, blocks, colours
 
 # With no handler, its remarks on odd tags would be printed across the progress bar.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -91,10 +93,21 @@ def _pages_of(file: BlobFile) -> Iterator[list[TiffPage]]:
         pages = [page.aspage() for page in islice(tiff.pages, MAX_PAGES + 1)]
         if not pages:
             raise damaged("no picture follows the TIFF header")
+        if not _has_vital_tags(file, pages[0]):
+            raise damaged("some of the TIFF's tags lie past the end of the file")
         yield pages
     finally:
         if file.failure:
             raise file.failure
+
+
+def _has_vital_tags(file: BlobFile, page: TiffPage) -> bool:
+    """tifffile leaves out a tag whose value it cannot reach, and assumes a default."""
+    layout = page.parent.tiff
+    [count] = struct.unpack(layout.tagnoformat, file.at(page.offset, layout.tagnosize))
+    entries = file.at(page.offset + layout.tagnosize, count * layout.tagsize)
+    codes = {code for code, *_ in struct.iter_unpack(layout.tagheaderformat, entries)}
+    return all(code in page.tags for code in codes if code in _VITAL_TAGS)
 
 
 def _levels(blob: Blob, pages: list[TiffPage]) -> list[Level]:

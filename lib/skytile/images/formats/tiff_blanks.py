@@ -1,15 +1,18 @@
 """Finding a TIFF's no-data without reading all of it."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from skytile.core.arrays import Bools
 from skytile.core.grid import Grid
 from skytile.core.header import Header
 from skytile.images.blanks import blank_grid, is_small
+from skytile.images.formats.tiff_blocks import Blocks
 from skytile.images.formats.tiff_levels import Level
 
 OVERVIEW_PX = 2048
-SAMPLED_BLOCKS = 8
+MAX_REQUESTS, MAX_FETCHED_BYTES = 512, 32 << 20
+MAX_DECODED_BLOCKS, MAX_BLOCK_BYTES = 12, 16 << 20
 LEAST_BLANK_RATIO = 20  # a block of one value shrinks at least this much under any compression
 
 
@@ -22,23 +25,37 @@ def find_blank(levels: list[Level], header: Header, file_bytes: int) -> Grid | N
         width, height = coarse.extent
         valid = coarse.read(np.array([[0, 0, width, height]]))[0].valid
         step_px = (header.width / width, header.height / height)
-        return None if valid is None else blank_grid(valid, header.size, step_px)
-    return blank_grid(~_blank_blocks(full), header.size, full.pages[0].size)
+        if valid is None:
+            return None
+        return blank_grid(valid if coarse is full else _grown(valid), header.size, step_px)
+    blocks = full.mask or full.pages[0]
+    if len(full.pages) > 1 or blocks.decoded_bytes > MAX_BLOCK_BYTES:
+        return None
+    return blank_grid(~_blank_blocks(full, blocks), header.size, blocks.size)
 
 
-def _blank_blocks(level: Level) -> Bools:
-    """Blocks left out of the file, and those of the length that blank ones prove to have."""
-    blocks = level.pages[0]
-    lengths = blocks.lengths.sum(axis=0)
-    absent: Bools = lengths == 0
-    tiny = lengths[~absent & (lengths < blocks.decoded_bytes / LEAST_BLANK_RATIO)]
-    if not tiny.size or blocks.decoded_bytes > OVERVIEW_PX**2:
-        return absent
-    values, counts = np.unique(tiny, return_counts=True)
-    alike: Bools = lengths == values[counts.argmax()]
-    places = np.argwhere(alike)[:, ::-1]
-    chosen = places[np.unique(np.linspace(0, len(places) - 1, SAMPLED_BLOCKS).astype(int))]
-    xyxy = np.hstack([chosen * blocks.size, np.minimum((chosen + 1) * blocks.size, level.extent)])
-    if any(patch.valid is None or patch.valid.any() for patch in level.read(xyxy)):
-        return absent
-    return absent | alike
+def _grown(valid: Bools) -> Bools:
+    """An overview may have dropped the last few pixels of data at an edge."""
+    return np.asarray(sliding_window_view(np.pad(valid, 1), (3, 3)).any(axis=(2, 3)))
+
+
+def _blank_blocks(level: Level, blocks: Blocks) -> Bools:
+    """Blank blocks are tiny and stored alike, so decoding one settles all with the same bytes."""
+    planes, down, across = blocks.lengths.shape
+    tiny = np.flatnonzero((blocks.lengths < blocks.decoded_bytes / LEAST_BLANK_RATIO).all(axis=0))
+    indices = np.add.outer(np.arange(planes) * down * across, tiny)
+    sizes = [run[-1, 1] - run[0, 0] for run in blocks.requests(indices.ravel())]
+    blank = np.zeros((down, across), bool)
+    if len(sizes) > MAX_REQUESTS or sum(sizes) > MAX_FETCHED_BYTES:
+        return blank
+    stored = dict(blocks.fetch(indices.ravel()))
+    alike: dict[tuple[object, ...], list[int]] = {}
+    for place, *others in indices.T.tolist():
+        at_edges = (place // across == down - 1, place % across == across - 1)  # cut short there
+        alike.setdefault((*at_edges, *map(stored.get, (place, *others))), []).append(place)
+    for places in sorted(alike.values(), key=len, reverse=True)[:MAX_DECODED_BLOCKS]:
+        corner = np.array(divmod(places[0], across)[::-1]) * blocks.size
+        xyxy = np.array([[*corner, *np.minimum(corner + blocks.size, level.extent)]])
+        valid = blocks.read(xyxy, 0)[0] if blocks is level.mask else level.read(xyxy)[0].valid
+        blank.flat[places] = valid is not None and not valid.any()
+    return blank

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
+import imagecodecs
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffPage
 
@@ -67,9 +68,22 @@ class Blocks:
             self.size[0] * self.size[1] * self.page.shaped[4] * np.dtype(self.page.dtype).itemsize
         )
 
+    @property
+    def _suits_libtiff(self) -> bool:
+        """It decodes LZW twice as fast, but takes only a whole file."""
+        page = self.page
+        return (
+            (page.index, page.compression, page.shaped[0]) == (0, COMPRESSION.LZW, 1)
+            and page.dtype in (np.uint8, np.uint16)
+            and page.bitspersample in (8, 16)
+            and bool(self.lengths.all())
+        )
+
     def read(self, xyxy: Ints, fill: float) -> list[Pixels]:
         """(height, width, samples) for each box. A block is decoded once, however many need it."""
         boxes = xyxy.tolist()
+        if boxes == [[0, 0, self.page.imagewidth, self.page.imagelength]] and self._suits_libtiff:
+            return [np.atleast_3d(imagecodecs.tiff_decode(self.blob.read()))]
         samples = self.page.samplesperpixel
         parts = [np.empty((y1 - y0, x1 - x0, samples), self.page.dtype) for x0, y0, x1, y1 in boxes]
         width, height = self.size
@@ -80,7 +94,7 @@ class Blocks:
                 for column in range(x0 // width, -(-x1 // width)):
                     users.setdefault(row * across + column, []).append(user)
         needed = np.add.outer(np.arange(planes) * down * across, np.fromiter(users, np.int64))
-        for index, data in self._fetch(needed.ravel()):
+        for index, data in self.fetch(needed.ravel()):
             plane, place = divmod(index, down * across)
             top, left = place // across * height, place % across * width
             bands = slice(plane, plane + 1) if planes > 1 else slice(None)
@@ -99,17 +113,18 @@ class Blocks:
                 target[:] = shared
         return parts
 
-    def _fetch(self, indices: Ints) -> Iterator[tuple[int, bytes]]:
-        """The bytes of each block. Those that lie close together come in one request."""
+    def requests(self, indices: Ints) -> list[Ints]:
+        """Start, stop and index of the stored blocks, grouped where they lie close together."""
         offsets, lengths = self.offsets.ravel()[indices], self.lengths.ravel()[indices]
-        yield from ((index, b"") for index in indices[lengths == 0].tolist())
         spans = np.column_stack([offsets, offsets + lengths, indices])[lengths > 0]
-        if not len(spans):
-            return
         spans = spans[np.argsort(spans[:, 0], kind="stable")]
         apart = spans[1:, 0] - spans[:-1, 1] > GAP_BYTES
         full = np.diff(spans[:, 0] // REQUEST_BYTES) > 0
-        for run in np.split(spans, np.flatnonzero(apart | full) + 1):
+        return np.split(spans, np.flatnonzero(apart | full) + 1) if len(spans) else []
+
+    def fetch(self, indices: Ints) -> Iterator[tuple[int, bytes]]:
+        yield from ((index, b"") for index in indices[self.lengths.ravel()[indices] == 0].tolist())
+        for run in self.requests(indices):
             first = int(run[0, 0])
             data = self.blob.read(first, int(run[:, 1].max()))
             for start, stop, index in run.tolist():
