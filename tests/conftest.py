@@ -19,3 +19,34 @@ def real_data():
     if "SKYTILE_TEST_DATA" not in os.environ:
         pytest.skip("SKYTILE_TEST_DATA does not name a folder of real drone images")
     return Path(os.environ["SKYTILE_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    from support.s3 import s3_server
+
+    with s3_server(tmp_path_factory.mktemp("s3")) as server, pytest.MonkeyPatch.context() as patch:
+        for name, value in server.environment.items():
+            patch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture
+def proxy(s3):
+    from support.proxy import proxy_for
+
+    with proxy_for(s3) as running:
+        yield running
+
+
+@pytest.fixture(params=["disk", "s3"])
+def place(request, tmp_path):
+    """An empty location of each kind."""
+    return request.getfixturevalue("s3").new_bucket() if request.param == "s3" else str(tmp_path)
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    from skytile.storage import retry
+
+    monkeypatch.setattr(retry, "PAUSES_S", [pause / 200 for pause in retry.PAUSES_S])

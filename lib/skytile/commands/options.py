@@ -1,17 +1,20 @@
 """Options that several jobs share."""
 
+from collections.abc import Callable
 from typing import Any
 
 import click
 
 from skytile.core.settings import parse_setting, storage_options
 
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
 
 def _parsed(context: click.Context, option: click.Parameter, value: Any) -> Any:
     return parse_setting(str(option.name), value, (storage_options, "NAME=VALUE"))
 
 
-def _storage_option(place: str) -> Any:
+def _storage_option(place: str) -> Decorator:
     return click.option(
         f"--{place.lower()}-option",
         metavar="NAME=VALUE",

@@ -3,11 +3,11 @@ from typing import Any
 import click
 from click import option
 
-from skytile.commands.options import json_option
+from skytile.commands.options import Decorator, json_option
 from skytile.commands.output import progress, show
 
 
-def _switch(name: str, text: str) -> Any:
+def _switch(name: str, text: str) -> Decorator:
     return option(f"--{name}/--no-{name}", default=None, help=text)
 
 
@@ -49,7 +49,7 @@ def _switch(name: str, text: str) -> Any:
 @option("--dest-option", metavar="NAME=VALUE", multiple=True, help="For fsspec. Repeatable.")
 @json_option
 @click.pass_obj
-def command(recipe_file: str | None, as_json: bool, **flags: Any) -> None:
+def command(recipe_file: str | None, /, as_json: bool, **flags: Any) -> None:
     """Bring DEST up to date with the flights in SOURCE.
 
     Each is a path or an fsspec URL; the SOURCE `demo:` is sample flights. A setting that is not

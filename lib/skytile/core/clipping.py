@@ -77,4 +77,4 @@ def resized(objects: Objects, before: tuple[int, int], after: tuple[int, int]) -
 
 
 def _scaled(points: Floats | list[float], ratio: Floats) -> Floats:
-    return (np.reshape(points, (-1, 2)) * ratio).reshape(np.shape(points))
+    return np.reshape(np.reshape(points, (-1, 2)) * ratio, np.shape(points))

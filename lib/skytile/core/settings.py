@@ -50,7 +50,8 @@ def _items(value: Any) -> list[Any]:
 def pairs(value: Any) -> dict[str, Any]:
     if isinstance(value, Mapping):
         return {str(key): item for key, item in value.items()}
-    return dict(map(str.strip, str(item).split("=", 1)) for item in _items(value) if item)
+    halves = (str(item).split("=", 1) for item in _items(value) if item)
+    return {name.strip(): text.strip() for name, text in halves}
 
 
 def storage_options(value: Any) -> dict[str, Any]:
@@ -72,7 +73,7 @@ def _tile(value: Any) -> tuple[int, int]:
 def _min_visible(value: Any) -> dict[str, float]:
     if isinstance(value, Mapping) or "=" in str(value):
         return dict(Recipe().min_visible) | _by_split(value)
-    return dict.fromkeys(SPLITS, number(0, 1)(value))
+    return dict.fromkeys(SPLITS, float(number(0, 1)(value)))
 
 
 def _shares(value: Any) -> dict[str, float]:

@@ -138,8 +138,7 @@ def table_of(sources: Sequence[Source]) -> pa.Table:
     objects = [(source.labels or _NO_LABELS).objects for source in sources]
     offsets = np.cumsum([0, *map(len, objects)])
     for name, (dtype, width) in _OBJECT_COLUMNS.items():
-        values = [np.empty(0, dtype), *(getattr(each, name).ravel() for each in objects)]
-        flat = np.concatenate(values, dtype=dtype)
+        flat: Any = np.concatenate([getattr(each, name).ravel() for each in objects], dtype=dtype)
         columns[f"label_{name}"] = pa.LargeListArray.from_arrays(offsets * width, flat)
     for field in SOURCES:
         if field.name not in columns:
@@ -170,7 +169,7 @@ def _source(row: dict[str, Any], arrays: dict[str, Any]) -> Source:
     tally: dict[str, dict[int, int]] = {}
     for count in row["tally"]:
         tally.setdefault(count["split"], {})[count["category"]] = count["objects"]
-    fields = {name: row[name] for name in _FIELDS} | {
+    fields: dict[str, Any] = {name: row[name] for name in _FIELDS} | {
         "footprint": row["footprint"] and tuple(row["footprint"]),
         "notes": dict(row["notes"]),
         "parts": dict(row["parts"]),

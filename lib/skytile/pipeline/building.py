@@ -65,7 +65,8 @@ def build(
     groups = pack([part for part in wanted.values() if part.id not in homes], recipe)
     receipts = make(groups) if groups else []
 
-    checksums, failures = {}, {}
+    checksums: dict[str, str] = {}
+    failures: dict[str, str] = {}
     for parts, receipt in zip(groups, receipts, strict=True):
         checksums |= receipt.checksums
         failures |= receipt.failures

@@ -3,11 +3,21 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
+from msgspec import structs
+
 from skytile.core.hashing import digest
 from skytile.core.recipe import Recipe
 from skytile.core.threads import map_ahead
 from skytile.dataset.snapshot import SharedFile
-from skytile.labels import MAX_FILE_BYTES, Catalogue, Layout, Shared, read_shared, too_large
+from skytile.labels import (
+    MAX_FILE_BYTES,
+    Catalogue,
+    Layout,
+    Shared,
+    flight_of,
+    read_shared,
+    too_large,
+)
 from skytile.pipeline.listing import Listing
 from skytile.storage import Entry, StoredBlob
 
@@ -21,12 +31,16 @@ class LabelFiles:
         self._shared_stamp = cache(self._stamp_of_shared)
         self.layout = Layout(list(listing.images), list(listing.label_files), bool(recipe.labels))
         entries = listing.label_files
-        self.shared = {
-            path: known[path]
-            for path in self.layout.shared
-            if path in known and known[path].stamp == entries[path].stamp
-        }
-        self._load([path for path in self.layout.shared if path not in self.shared])
+        paths = self.layout.shared
+        self.shared = {path: known[path] for path in paths if path in known}
+        if listing.waiting:
+            ready = (image for image in listing.images if flight_of(image) not in listing.waiting)
+            paths = self._shared_for(ready)
+        fresh = {path for path, file in self.shared.items() if file.stamp == entries[path].stamp}
+        self._load([path for path in paths if path not in fresh])
+
+    def _shared_for(self, images: Iterable[str]) -> list[str]:
+        return sorted(set().union(*set(map(self.layout.shared_for, images))))
 
     def _load(self, paths: Sequence[str]) -> None:
         store, entries = self._listing.label_store, self._listing.label_files
@@ -38,7 +52,7 @@ class LabelFiles:
 
         for path, shared in zip(paths, map_ahead(read, paths, store.requests_at_once), strict=True):
             self._read[path] = shared
-            self.shared.setdefault(path, SharedFile(entries[path].stamp, shared is not None))
+            self.shared[path] = SharedFile(entries[path].stamp, shared is not None)
 
     def own(self, image: str) -> dict[str, Entry]:
         return {path: self._listing.label_files[path] for path in self.layout.own(image)}
@@ -55,18 +69,16 @@ class LabelFiles:
         return digest(self._settings, stamps)
 
     def catalogue(self, images: Iterable[str]) -> Catalogue:
-        paths = set().union(*set(map(self.layout.shared_for, images)))
-        self._load(
-            sorted(path for path in paths - self._read.keys() if self.shared[path].has_labels)
-        )
+        unread = (path for path in self._shared_for(images) if path not in self._read)
+        self._load([path for path in unread if self.shared[path].has_labels])
         read = {path: shared for path, shared in self._read.items() if shared is not None}
         return Catalogue(self.layout, read, self._hint)
 
     def keep_remarks(self, catalogue: Catalogue) -> None:
         """They are stored with the file's stamp, as later runs may not read it."""
-        for path, shared in self._read.items():
+        for path in self._read:
             remarks = tuple(catalogue.remarks.get(path, ()))
-            self.shared[path] = SharedFile(self.shared[path].stamp, shared is not None, remarks)
+            self.shared[path] = structs.replace(self.shared[path], remarks=remarks)
         self._read.clear()
 
     @property

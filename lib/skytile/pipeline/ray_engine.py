@@ -1,4 +1,4 @@
-"""Maps work over a cluster with Ray Data. Tasks read and write storage, and return only receipts."""
+"""Maps work over a cluster with Ray Data. Tasks use storage themselves, and return little."""
 
 import logging
 import pickle

@@ -78,7 +78,8 @@ def attempt(job: Job, history: History, engine: Engine) -> Outcome:
     changed = base is None or _content(snapshot) != _content(base)
     if job.dry_run:
         outcome = _outcome(dest, snapshot, remarks, changed=changed)
-        return replace(outcome, snapshot=base and base.number, dry_run=True, advice=update.advice)
+        newest = base.number if base else None
+        return replace(outcome, snapshot=newest, dry_run=True, advice=update.advice)
     if base and not changed:
         return _outcome(dest, base, remarks + tidy(dest, base), changed=False)
     # The number may be free again if it was both taken and pruned while this run worked.

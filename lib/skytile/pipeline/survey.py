@@ -45,9 +45,10 @@ def find_changes(listing: Listing, labels: LabelFiles, history: History, *, retr
     stale = {}
     for path, entry in listing.images.items():
         flight = flight_of(path)
-        label_stamp = labels.stamp(path, flight)
-        if known.get(path) != (entry.stamp, label_stamp) and flight not in listing.waiting:
-            stale[path] = label_stamp
+        if flight not in listing.waiting:
+            label_stamp = labels.stamp(path, flight)
+            if known.get(path) != (entry.stamp, label_stamp):
+                stale[path] = label_stamp
     gone = sorted(known.keys() - listing.images.keys())
     return Changes(stale, [path for path in gone if flight_of(path) not in listing.waiting])
 

@@ -57,7 +57,7 @@ class S3Store(RemoteStore):
                 ) from error
             raise
 
-    def _request(self, action: str, method: str, path: str, **arguments: Any) -> Any:
+    def _request(self, action: str, path: str, method: str, **arguments: Any) -> Any:
         return self._retrying(action, path, partial(self._call, method, path, **arguments))
 
     def list(self, folder: str = "", *, deep: bool = True) -> dict[str, Entry]:
@@ -110,7 +110,7 @@ class S3Store(RemoteStore):
 
     def create(self, path: str, data: bytes) -> bool:
         try:
-            self._request("write", "put_object", path, Body=data, IfNoneMatch="*")
+            self._request("write", path, "put_object", Body=data, IfNoneMatch="*")
         except _PreconditionError:
             # The winner may be our own first try, whose reply was lost.
             return self.read(path) == data
@@ -118,17 +118,14 @@ class S3Store(RemoteStore):
 
     def delete(self, paths: Sequence[str]) -> None:
         with ThreadPoolExecutor(self.requests_at_once) as pool:
-            for _ in pool.map(partial(self._request, "delete", "delete_object"), paths):
-                pass
+            list(pool.map(lambda path: self._request("delete", path, "delete_object"), paths))
 
 
 class _Upload:
     """Sends parts while the caller makes the next ones. A small file is a single request."""
 
     def __init__(self, store: S3Store, path: str) -> None:
-        self._request = lambda method, **arguments: store._request(
-            "write", method, path, **arguments
-        )
+        self._request = partial(store._request, "write", path)
         self._abort = partial(store._call, "abort_multipart_upload", path)
         self._pool = ThreadPoolExecutor(PARTS_AT_ONCE)
         self._id: str | None = None
