@@ -6,32 +6,56 @@ A split is its position in `SPLITS`. A load is a row of counts: sources, then ob
 import numpy as np
 
 from skytile.core.arrays import Floats, Ints
+from skytile.core.recipe import SPLITS, Recipe
 
 NO_SPLIT = -1
-TRAIN, VAL, TEST = range(3)
+TOLERANCE = 0.05  # of all sources, by which a split may miss its share
 # The shares are of sources, so objects and classes only settle near ties.
 _OBJECTS_WEIGHT = 0.05
 # Exchanges are sought among this many units, which keeps their cost the same for any dataset.
 _POOL = 192
 
 
-def deal(loads: Floats, held: Floats, shares: Floats) -> Ints:
-    """The split of each unit. Units come shuffled, and `held` is each split's load so far."""
+def shares_of(recipe: Recipe) -> Floats:
+    return np.array([recipe.split.get(split, 0.0) for split in SPLITS])
+
+
+def is_close(totals: Floats, shares: Floats) -> bool:
+    got = totals / max(totals.sum(), 1e-9)
+    return bool(((abs(got - shares) <= TOLERANCE + 1e-9) & (got >= shares / 2)).all())
+
+
+def empty_splits(totals: Floats, shares: Floats) -> int:
+    return int(np.count_nonzero((totals == 0) & (shares > 0)))
+
+
+def deal_groups(groups: Ints, loads: Floats, ranks: Floats, held: Floats, shares: Floats) -> Ints:
+    """The split of each row, a group at a time. `held` counts each split's sources so far."""
+    if not len(groups):
+        return groups
+    _, first, unit_of = np.unique(groups, return_index=True, return_inverse=True)
+    place = np.argsort(np.argsort(ranks[first], kind="stable"))[unit_of]
+    # Earlier sources are taken to hold the same mix of objects as these.
+    held_loads = np.outer(held, loads.sum(0) / loads[:, 0].sum())
+    return _deal(_sums(loads, place, len(first)), held_loads, shares)[place]
+
+
+def _deal(loads: Floats, held: Floats, shares: Floats) -> Ints:
     need = np.maximum(shares * (held[:, 0].sum() + loads[:, 0].sum()) - held[:, 0], 0)
-    middles = np.cumsum(loads[:, 0]) - loads[:, 0] / 2
-    splits = np.searchsorted(np.cumsum(need) / need.sum(), middles / loads[:, 0].sum())
-    totals = held + totals_of(loads, splits)
+    middles = (np.cumsum(loads[:, 0]) - loads[:, 0] / 2) / loads[:, 0].sum()
+    splits: Ints = np.searchsorted(np.cumsum(need) / need.sum(), middles)
+    totals = held + _sums(loads, splits, 3)
     scale = scale_of(totals.sum(0))
     units, totals = with_objects(loads) * scale, with_objects(totals) * scale
-    heaviest = np.argsort(-units.max(1), kind="stable")[: _POOL // 2]
+    heaviest = np.argsort(-(units * units).sum(1), kind="stable")[: _POOL // 2]
     some = (np.flatnonzero(splits == split)[: _POOL // 6] for split in range(3))
     pool = np.unique(np.concatenate([heaviest, *some]))
     splits[pool] = _improve(units[pool], splits[pool], totals, shares)
     return splits
 
 
-def totals_of(loads: Floats, splits: Ints) -> Floats:
-    return np.stack([loads[splits == split].sum(0) for split in range(3)])
+def _sums(loads: Floats, places: Ints, count: int) -> Floats:
+    return np.column_stack([np.bincount(places, column, count) for column in loads.T])
 
 
 def with_objects(loads: Floats) -> Floats:
@@ -42,7 +66,8 @@ def with_objects(loads: Floats) -> Floats:
 def scale_of(total: Floats) -> Floats:
     """What turns the counts of `with_objects` into weighted shares of the whole."""
     classes = np.full(len(total) - 1, _OBJECTS_WEIGHT / max(np.count_nonzero(total[1:]), 1))
-    return np.sqrt([1, *classes, _OBJECTS_WEIGHT]) / np.maximum(with_objects(total), 1)
+    weights = np.concatenate([[1], classes, [_OBJECTS_WEIGHT]])
+    return np.asarray(np.sqrt(weights) / np.maximum(with_objects(total), 1e-9))
 
 
 def _improve(units: Floats, splits: Ints, totals: Floats, shares: Floats) -> Ints:
@@ -54,19 +79,21 @@ def _improve(units: Floats, splits: Ints, totals: Floats, shares: Floats) -> Int
     products = np.einsum("ik,jk->ij", units, units)
     apart = products.diagonal() + products.diagonal()[:, None] - 2 * products
     gained = units[:, 0] - units[:, :1]
-    weights = 1 / np.maximum(shares, 1e-9)
+    weights = np.where(shares > 0, 1 / np.maximum(shares, 0.01), 1e9)
     # An empty split outweighs any imbalance. Train is filled first, and test last.
-    emptiness = np.array([3e6, 2e6, 1e6]) * (shares > 0)
+    emptiness = np.array([3e3, 2e3, 1e3]) * (shares > 0)
     excess = totals - shares[:, None] * totals.sum(0)
     sources, least = totals[:, 0].copy(), units[:count, 0].min() / 2
-    # Once the sources are right, single moves would only trade them for objects.
+    # First the sources are put right. Then moves would only trade them for objects.
     for moves in (True, False):
         for _ in range(_POOL):
-            pull = np.einsum("sk,jk->sj", excess, units)[splits]
-            # What i's split suffers by giving i and taking j.
-            change = weights[splits, None] * (2 * (pull - pull.diagonal()[:, None]) + apart)
+            # What i's split suffers by giving i and taking j
             if moves:
-                change = weights[splits, None] * gained * (2 * excess[splits, :1] + gained)
+                change = gained * (2 * excess[splits, :1] + gained)
+            else:
+                pull = np.einsum("sk,jk->sj", excess, units)[splits]
+                change = 2 * (pull - pull.diagonal()[:, None]) + apart
+            change *= weights[splits, None]
             had = sources[splits, None]
             change += emptiness[splits, None] * (1.0 * (had + gained < least) - (had < least))
             change += change.T

@@ -1,0 +1,97 @@
+"""Checking a flight's footprints against how far the picture moves between neighbouring frames."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from skytile.core.header import Geotag
+from skytile.core.splits.footprints import (
+    DISC,
+    GUESS_M,
+    HALF_TURN,
+    METRES_PER_DEGREE,
+    PLACED,
+    Correction,
+    Places,
+    shrinkage,
+    stated_width_m,
+    wrapped,
+)
+
+_FRAMES_PER_CLUSTER = 150
+_CLUSTERS = (3, 8)
+_NEIGHBOURS = 3
+_LEAST_STEP_M = 3  # a shorter one is the receiver's noise
+_LEAST_SHIFT = 0.1  # of the long side; a smaller one is the camera's sway
+_MOST_HEADING_ERROR_DEG = 15
+# Pixels overrule a stated height only where they show clearly more ground.
+_TRUSTED_SCALE = 1.1
+
+
+class Shift(NamedTuple):
+    """Where one frame's centre shows in another: right + i * up of its centre, in long sides."""
+
+    frame: Geotag
+    other: Geotag
+    offset: complex
+
+
+def _steps(start: Geotag, positions: Places) -> Places:
+    east = wrapped(positions.real - start.longitude) * shrinkage(start.latitude)
+    return np.asarray(east + 1j * (positions.imag - start.latitude)) * METRES_PER_DEGREE
+
+
+def _positions(tags: Sequence[Geotag]) -> Places:
+    return np.array([complex(tag.longitude, tag.latitude) for tag in tags])
+
+
+def clusters_to_match(tags: Sequence[Geotag]) -> list[list[int]]:
+    """A few frames, spread over the flight and its headings, each with neighbours further away."""
+    positions = _positions(tags)
+    order = np.argsort([round((tag.heading_deg or 0) / 45) % 8 for tag in tags], kind="stable")
+    count = np.clip(len(tags) // _FRAMES_PER_CLUSTER, *_CLUSTERS)
+    clusters = []
+    for first in np.unique(order[(2 * np.arange(count) + 1) * len(tags) // (2 * count)]).tolist():
+        distances = abs(_steps(tags[first], positions))
+        cluster, least = [first], _LEAST_STEP_M
+        for _ in range(_NEIGHBOURS):
+            further = np.flatnonzero((distances >= least) & (distances < GUESS_M))
+            if len(further):
+                cluster.append(int(further[distances[further].argmin()]))
+                least = 1.5 * distances[cluster[-1]]
+        if len(cluster) > 1:
+            clusters.append(cluster)
+    return clusters
+
+
+def correction_from(
+    clusters: Sequence[Sequence[Shift]], width_m: float | None
+) -> Correction | None:
+    """None if the shifts say nothing. `width_m`, the user's own figure, is never corrected."""
+    scales, misses, turns = [], [], []
+    for shifts in clusters:
+        if not any(abs(shift.offset) >= _LEAST_SHIFT for shift in shifts):
+            continue
+        steps = np.concatenate([_steps(each.frame, _positions([each.other])) for each in shifts])
+        offsets = np.array([shift.offset for shift in shifts])
+        widths = [stated_width_m(shift.frame) for shift in shifts]
+        moves = abs(offsets) * [width or GUESS_M for width in widths]
+        scale = (abs(steps) ** 2).sum() / (abs(steps) * moves).sum()
+        scales.append(1 if all(widths) and scale < _TRUSTED_SCALE else scale)
+        misses += list(abs(steps) - scale * moves)
+        turns += [
+            np.degrees(np.angle(shift.offset / step)) - shift.frame.heading_deg
+            for shift, step in zip(shifts, steps, strict=True)
+            if shift.frame.heading_deg is not None and abs(shift.offset) >= _LEAST_SHIFT and step
+        ]
+    if not scales:
+        return None
+    errors = abs(wrapped(np.array(turns or [0.0])))
+    kind = HALF_TURN if errors.max() > 135 else PLACED
+    if np.quantile(np.minimum(errors, 180 - errors), 0.75) > _MOST_HEADING_ERROR_DEG:
+        kind = DISC
+    if width_m:
+        return Correction(kind=kind)
+    # The largest, because ground falls away under a level flight.
+    return Correction(round(max(scales), 4), kind, round(np.sqrt(np.mean(np.square(misses))), 1))

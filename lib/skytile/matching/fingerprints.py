@@ -1,0 +1,78 @@
+"""A picture in 1,024 bits, of which near copies share most. docs/splits.md gives the format."""
+
+import io
+from contextlib import suppress
+
+import numpy as np
+import xxhash
+from PIL import Image
+
+from skytile.core.blob import Blob
+from skytile.core.header import Header
+from skytile.core.source import HEAD_BYTES
+from skytile.images import read_rgb
+from skytile.images.exif import Exif
+from skytile.matching.filters import Grey, blurred, grey_of
+
+VERSION = b"\x01"
+SIDE = 32
+FINGERPRINT_BYTES = len(VERSION) + SIDE * SIDE // 8
+# Bit i tells of cell CELL_OF_BIT[i], so that any few bytes are a sample of the whole picture.
+CELL_OF_BIT = np.arange(SIDE * SIDE) * 397 % (SIDE * SIDE)
+
+_FLAT_LEVELS = 0.4
+_BLACK_LEVEL = 24
+_THUMBNAIL_PX = 160
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def fingerprint_of(blob: Blob, header: Header) -> bytes:
+    image = _thumbnail(blob.read(0, HEAD_BYTES), header) if header.format == "jpeg" else None
+    if image is None:
+        image = Image.fromarray(read_rgb(blob, header, longest_side=_THUMBNAIL_PX))
+    small = Image.fromarray(grey_of(image)).resize((SIDE, SIDE), Image.Resampling.BILINEAR)
+    return VERSION + _bits(np.asarray(small))
+
+
+def _bits(grey: Grey) -> bytes:
+    # Taken twice, the difference leaves nothing of vignetting, which distinct pictures share.
+    detail = grey - blurred(grey, 4)
+    detail -= blurred(detail, 4)
+    # Flat cells get bits by chance, so that plain pictures do not all look alike.
+    chance = np.random.default_rng(xxhash.xxh3_64_intdigest(grey.tobytes())).random(grey.shape)
+    bits = np.where(abs(detail) < _FLAT_LEVELS, chance < 0.5, detail > 0)
+    return np.packbits(bits.ravel()[CELL_OF_BIT]).tobytes()
+
+
+def _thumbnail(head: bytes, header: Header) -> Image.Image | None:
+    """The camera's own small copy, upright, unless the picture has been edited since."""
+    start = head.find(b"Exif\0\0")
+    block = head[start : start + int.from_bytes(head[start - 2 : start]) - 2] if start > 2 else b""
+    exif, jpeg_start = Exif.of(block), block.rfind(b"\xff\xd8\xff")
+    width, height = header.size[:: -1 if header.orientation > 4 else 1]
+    stated = exif.positive("PixelXDimension"), exif.positive("PixelYDimension")
+    if jpeg_start < 0 or stated != (width, height):
+        return None
+    with suppress(OSError, ValueError, Image.DecompressionBombError):
+        image = Image.open(io.BytesIO(block[jpeg_start:]), formats=["JPEG"]).convert("L")
+        if (image.width >= image.height) == (width >= height):
+            image = _without_bars(image, width / height)
+            turn = _UPRIGHT.get(header.orientation)
+            return image if turn is None else image.transpose(turn)
+    return None
+
+
+def _without_bars(image: Image.Image, aspect: float) -> Image.Image:
+    """Some cameras fit a wide frame into 4:3 between black bars, and others stretch it."""
+    bar = round((image.height - image.width / aspect) / 2)
+    if 0 < bar < image.height / 2 and np.asarray(image)[[0, -1]].mean() < _BLACK_LEVEL:
+        return image.crop((0, bar, image.width, image.height - bar))
+    return image
