@@ -77,9 +77,8 @@ def time_yolo():
     count_objects(layout, images[:1], {}, lambda path: row * 20_000)
     end = time.perf_counter()
     print(f"{YOLO_FILES:,} YOLO files: paired in {paired - start:.2f} s")
-    print(
-        f"  10 rows each, from memory: {read - paired:.1f} s; 20,000 rows in one: {end - read:.2f} s"
-    )
+    print(f"  10 rows each, from memory, on one core: {read - paired:.1f} s")
+    print(f"  20,000 rows in one: {end - read:.2f} s")
 
 
 def main():

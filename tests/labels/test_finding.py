@@ -87,13 +87,16 @@ def test_a_flat_file_that_fits_two_images_labels_neither():
     ("files", "boxes"),
     {
         "empty file": ({"a.txt": ""}, []),
-        "empty xml": ({"a.xml": "\n"}, []),
+        "no objects in voc": ({"a.xml": voc([])}, []),
+        "broken sidecar": ({"a.txt": "", "a.json": "{"}, []),
         "no file in a labelled flight": ({"b.txt": ROW}, []),
         "no file, but a sidecar": ({"a.json": "{}", "b.json": "{}", "b.txt": ROW}, []),
         "listed with no annotations": ({"c.json": coco([])}, []),
         "no labels": ({}, None),
         "only a class list": ({"classes.txt": "car"}, None),
         "another flight's labels": ({"n/c.txt": ROW, "n/c.json": coco([BBOX])}, None),
+        "test images": ({"c.json": '{"images": [], "categories": []}'}, None),
+        "captions": ({"c.json": coco([{"caption": "a cow", "category_id": None}])}, None),
         "not listed": ({"c.json": coco([BBOX], ["b.jpg"])}, None),
         "no rows": ({"t.csv": "image,x1,y1,x2,y2\nb.jpg,1,1,9,9"}, None),
         "sidecars": ({"a.json": '{"iso": 100}', "a.xml": "<metadata/>"}, None),
@@ -150,7 +153,9 @@ def test_two_candidates_give_a_message(names, images):
 def test_another_flights_image_is_reported_missing():
     folder = Folder({"c.json": coco([BBOX], ["s/a.jpg"])}, ["n/a.jpg", "s/b.jpg"])
     assert folder.boxes("n/a.jpg") is None
-    assert "1 of the images that it lists" in folder.catalogue.remarks["c.json"][0]
+    assert folder.catalogue.remarks == {
+        "c.json": ["c.json lists images that were not found: 1, such as 's/a.jpg'."]
+    }
 
 
 def test_each_flight_takes_the_nearest_class_list():

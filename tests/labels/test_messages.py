@@ -1,6 +1,7 @@
 """A file that is wrong or ambiguous sets its images aside, saying where, why and what to do."""
 
 import json
+from math import nan
 
 import pytest
 
@@ -49,11 +50,23 @@ def yolo(row, **others):
         "huge class": (yolo("", data_yaml="names: {999999999: a}"), "data.yaml:", "number them"),
         "short dota row": ({"a.txt": "gsd:1\n1 1 9 1 9 9 1 9"}, "a.txt:2:", "DOTA"),
         "visdrone class": ({"a.txt": "1,2,3,4,1,12,0,0"}, "a.txt:1:", "0 to 11"),
+        "visdrone error cell": ({"a.txt": "#REF!,2,3,4,1,1,0,0"}, "a.txt:1:", "'#REF!'"),
+        "visdrone thousands": ({"a.txt": "1.100;2;3;4;1;1;0;0"}, "a.txt:1:", "thousands"),
+        "broken notes": (yolo("", notes_json='{"categories": ['), "notes.json:1:", "JSON"),
+        "boxes in labels.txt": ({"labels.txt": "a.jpg 1 1 9 9 car"}, "labels.txt:", "no label"),
+        "class with no box": ({"t.csv": f"{HEADING}a,,,,,car"}, "t.csv:2:", "no box"),
         "short visdrone row": ({"a.txt": "1,2,3,4,1,1,0,0\n1,2"}, "a.txt:2:", "VisDrone"),
         "voc backwards": ({"a.xml": voc([CAR, ("a", 50, 1, 10, 9)])}, "a.xml:3:", "ends before"),
         "voc word": ({"a.xml": voc([("a", "x", 1, 10, 9)])}, "a.xml:2:", "xmin"),
         "voc size": ({"a.xml": voc([CAR], size=(576, 320))}, "576x320", "1152x640"),
         "voc cut short": ({"a.xml": voc([CAR])[:-5]}, "a.xml:3:", "XML"),
+        "empty xml": ({"a.xml": ""}, "a.xml:1:", "XML"),
+        "coco fractions": ({"c.json": coco([{"bbox": [0.1] * 4}])}, "annotation 1:", "fractions"),
+        "table degrees": (
+            {"t.csv": f"{HEADING}a,8.1,50.1,8.1001,50.1001,a"},
+            "t.csv:2:",
+            "degrees",
+        ),
         "xml entities": ({"a.xml": ENTITIES}, "a.xml:", "entities"),
         "coco size": ({"c.json": coco([BBOX], size=(576, 320))}, "576x320", "1152x640"),
         "coco category": ({"c.json": coco([{**BBOX, "category_id": 7}])}, "annotation 1:", "'7'"),
@@ -181,6 +194,7 @@ def test_formats_that_agree_within_a_pixel_in_any_order_are_one():
     "files",
     {
         "coco": {"c.json": coco([{"bbox": "x"}, {**BBOX, "image_id": 2}], ["a.jpg", "b.jpg"])},
+        "nan": {"c.json": coco([{"bbox": [nan] * 4}, {**BBOX, "image_id": 2}], ["a.jpg", "b.jpg"])},
         "table": {"t.csv": f"{HEADING}a,x,1,9,9,car\nb,10,20,40,60,car"},
         "a file of its own": {"labels.json": "{", "b.xml": voc([("car", 11, 21, 40, 60)])},
     },
@@ -196,6 +210,12 @@ def test_a_fault_sets_aside_only_the_images_that_it_touches(files):
     {
         "objects": ("cleaning", "MAX_OBJECTS", {"a.txt": ROW * 3}, "limit is 2"),
         "text": ("label_file", "MAX_TEXT_BYTES", {"a.txt": ROW}, "over the limit"),
+        "parquet": (
+            "formats.parquet_table",
+            "MAX_FILE_BYTES",
+            {"t.parquet": parquet(bounds=["1 1 9 9"])},
+            "unpacked",
+        ),
         "rows": ("tables.survey", "MAX_TABLE_ROWS", {"t.csv": HEADING + "a\n" * 3}, "over 2 rows"),
     },
 )

@@ -142,6 +142,10 @@ def table(text):
             table("image;x1;y1;x2;y2;class\na;10,5;20;40,125;60;car"),
             [("car", 10.5, 20, 40.125, 60)],
         ),
+        "table, unseen marks in a name": (
+            table(f"{HEADING}a,10,20,40,60,e\u0301\xa0 b\u200b"),
+            [("é b", *CAR[1:])],
+        ),
         "table, tabs": ({"a.tsv": "x0\ty0\tx1\ty1\tname\n10\t20\t40\t60\tcar"}, [CAR]),
         "table, joined files": (table(f"{HEADING}a,10,20,40,60,car,,\n" * 2), [CAR, CAR]),
         "table, tensorflow": (
@@ -314,6 +318,15 @@ def test_a_layer_gives_each_raster_what_lies_on_it():
     folder = Folder({"labels.geojson": layer}, ["a.tif", "b.tif"])
     assert (folder.boxes(), folder.labels().notes) == ([CAR], {})
     assert folder.boxes("b.tif", Header("tiff", 5, 5, georeference=GEOREFERENCE)) is None
+
+
+@cases(
+    ("given", "names"),
+    {"kinds": (["oak", "ash"], ("ash", "oak")), "own names": (["oak 1", "oak 2"], ("object",))},
+)
+def test_a_features_name_is_its_class_if_it_names_a_kind(given, names):
+    layer = geojson([(name, on_map(ring(*CAR[1:]))) for name in given]).replace("class", "Name")
+    assert Folder({"a.geojson": layer}, ["a.tif"]).labels().names == names
 
 
 def test_a_layer_with_no_crs_may_be_in_the_rasters_own():

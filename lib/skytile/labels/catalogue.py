@@ -40,7 +40,9 @@ class Catalogue:
         for path in sorted(shared):
             self._enter(shared[path])
         self._splits = listed_splits(layout, shared, cache(self._members))
-        self.remarks = {path: said for path, said in self._remarks.items() if said}
+        self.remarks = {
+            path: [f"{each}." for each in said] for path, said in self._remarks.items() if said
+        }
 
     def request(self, image: str) -> Request:
         around = self._around(image)
@@ -73,10 +75,10 @@ class Catalogue:
 
     def _enter(self, file: Shared) -> None:
         path = file.path
-        self._remarks[path] += file.remarks
+        self._remarks[path] += (f"{path} {remark}" for remark in file.remarks)
         if file.problem:
             self._doubts[path] = file.problem
-            self._remarks[path].append(f"was not read: {file.problem}")
+            self._remarks[path].append(file.problem)
         elif file.entries:
             for image, name in self._match(path, file.entries, insist=True).items():
                 self._listings[image].append((file, name))
@@ -94,7 +96,7 @@ class Catalogue:
                 f"{file.path}: does not say which image its objects are in; "
                 "name it after the image, or give the image's name in it"
             )
-            self._remarks[file.path].append("names no image, and no image has its name")
+            self._remarks[file.path].append(self._doubts[file.path])
 
     def _members(self, path: str) -> Iterable[str]:
         return self._match(path, dict.fromkeys(self._shared[path].members), insist=False)
@@ -102,9 +104,9 @@ class Catalogue:
     def _match(self, path: str, names: Iterable[str], insist: bool) -> dict[str, str]:
         matches = self._matcher(self._layout.scope(path)).match(path, names)
         if missing := matches.missing:
+            count, example = len(missing), quoted(missing[0])
             self._remarks[path].append(
-                f"{len(missing)} of the images that it lists were not found, "
-                f"such as {quoted(missing[0])}"
+                f"{path} lists images that were not found: {count:,}, such as {example}"
             )
         if insist:
             self._problems.update(matches.problems)
@@ -117,11 +119,7 @@ class Catalogue:
         if folder not in self._surroundings:
             layout = self._layout
             files = [self._shared[p] for p in layout.shared_for(image) if p in self._shared]
-            doubts = (
-                self._doubts[file.path]
-                for file in files
-                if file.path in self._doubts and not paths.may_list_classes(file.path)
-            )
+            doubts = (self._doubts[file.path] for file in files if file.path in self._doubts)
             self._surroundings[folder] = _Surroundings(
                 classes=nearest_class_list(layout, layout.places[folder], files),
                 mapped=tuple(self._mapped(file) for file in files if file.mapped),

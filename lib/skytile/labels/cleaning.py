@@ -1,6 +1,9 @@
 """Checks a file's objects against their image. Every format passes through here."""
 
+import re
+import unicodedata
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,6 +17,7 @@ from skytile.labels.shapes import bounds_of, clip_outline
 
 # Arithmetic on fractions leaves an edge this far out, which is not worth a count.
 _ROUNDING_PX = 1e-6
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff\ud800-\udfff]")
 
 
 def clean(draft: Draft, header: Header) -> Labels:
@@ -26,10 +30,15 @@ def clean(draft: Draft, header: Header) -> Labels:
         )
     xyxy = objects.xyxy
     extent = np.array(header.size * 2, float)
-    inside = (xyxy >= 0) & (xyxy <= extent)
-    if not (inside.all() and (xyxy[:, 2:] > xyxy[:, :2]).all()):
+    if len(xyxy) and not (xyxy.min() >= 0 and (xyxy <= extent).all() and _sides(xyxy).min() >= 1):
         objects = _mend(draft, extent, notes)
-    return Labels(objects, draft.names, {phrase: n for phrase, n in notes.items() if n})
+    return Labels(objects, _tidy(draft.names), {phrase: n for phrase, n in notes.items() if n})
+
+
+@lru_cache(maxsize=1024)
+def _tidy(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Names that look alike are one class. The cache makes equal lists one object, too."""
+    return tuple(" ".join(unicodedata.normalize("NFC", _UNSEEN.sub("", n)).split()) for n in names)
 
 
 def _check_size(draft: Draft, header: Header) -> bool:
@@ -54,13 +63,15 @@ def _check_size(draft: Draft, header: Header) -> bool:
 def _mend(draft: Draft, extent: Floats, notes: dict[str, int]) -> Objects:
     xyxy = draft.objects.xyxy
     _refuse(draft, ~(np.abs(xyxy) < FARTHEST_PX).all(axis=1), "is not made of usable numbers")
-    _refuse(draft, (xyxy[:, 2:] < xyxy[:, :2]).any(axis=1), "ends before it starts")
+    _refuse(draft, (_sides(xyxy) < 0).any(axis=1), "ends before it starts")
     clipped = replace(draft.objects, xyxy=xyxy.clip(0, extent))
     moved = (np.abs(clipped.xyxy - xyxy) > _ROUNDING_PX).any(axis=1)
     _clip_shapes(clipped, xyxy, moved & _has_area(clipped.xyxy), extent)
     sound, kept = _has_area(xyxy), _has_area(clipped.xyxy)
-    if sound.any() and not kept.any():
-        # Taking such an image for background would hide labels in other units.
+    # Either of these means labels in other units, which must not pass for background.
+    if _sides(xyxy).max() < 1:
+        _refuse(draft, sound, "is under a pixel, as all are, so may be in fractions or degrees")
+    if not kept.any():
         size = f"{extent[0]:g}x{extent[1]:g}"
         _refuse(draft, sound, f"lies outside the {size} image, as all of its boxes do")
     notes["boxes with no area discarded"] = int((~sound).sum())
@@ -87,8 +98,12 @@ def _clip_shapes(objects: Objects, uncut: Floats, rows: Bools, extent: Floats) -
             objects.outlines[row] = part
 
 
+def _sides(xyxy: Floats) -> Floats:
+    return xyxy[:, 2:] - xyxy[:, :2]
+
+
 def _has_area(xyxy: Floats) -> Bools:
-    return np.asarray((xyxy[:, 2:] - xyxy[:, :2] > _ROUNDING_PX).all(axis=1))
+    return np.asarray((_sides(xyxy) > _ROUNDING_PX).all(axis=1))
 
 
 def _refuse(draft: Draft, rows: Bools | np.bool_, fault: str) -> None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 _GLIMPSE_BYTES = 2**16
+_NAN = re.compile(rb"([:,\[]\s*)NaN(?=\s*[,\]}])")
 
 
 class UnparsedFileError(BadFileError):
@@ -34,9 +35,6 @@ class LabelFile:
     def unparsed(self, line: int | None, message: str) -> UnparsedFileError:
         return UnparsedFileError(*self.error(line, message).args)
 
-    def line_at(self, offset: int) -> int:
-        return self.data.count(b"\n", 0, offset) + 1
-
     def check_size(self, limit: int) -> None:
         if len(self.data) > limit:
             raise self.unparsed(None, over_limit(limit))
@@ -55,7 +53,7 @@ class LabelFile:
         except UnicodeDecodeError as error:
             offset = error.start
         if offset >= 0:
-            raise self.unparsed(self.line_at(offset), "is not UTF-8 text; save it as UTF-8")
+            raise self.unparsed(_line_at(self.data, offset), "is not UTF-8 text; save it as UTF-8")
         return text
 
     @cached_property
@@ -63,7 +61,7 @@ class LabelFile:
         """The lines that say something, by number."""
         self.check_size(MAX_TEXT_BYTES)
         lines = enumerate(map(str.strip, self.text.splitlines()), 1)
-        return {number: line for number, line in lines if line and line[0] != "#"}
+        return {number: line for number, line in lines if line[:2] not in ("", "#", "# ")}
 
     @property
     def first_row(self) -> str:
@@ -74,8 +72,10 @@ class LabelFile:
         """The members of a JSON object, unparsed. Any other JSON has none."""
         if not self.data.isascii() or b"\0" in self.data[:4]:
             _ = self.text
+        body = self.data.removeprefix(codecs.BOM_UTF8)
+        if b"NaN" in body:  # Python writes it, though JSON has no such thing.
+            body = _NAN.sub(rb"\1null", body)
         try:
-            body = self.data.removeprefix(codecs.BOM_UTF8)
             return msgspec.json.decode(body, type=dict[str, msgspec.Raw])
         except msgspec.ValidationError:
             return {}
@@ -85,7 +85,7 @@ class LabelFile:
             ) from None
         except msgspec.DecodeError as error:
             byte = re.search(r" \(byte (\d+)\)", str(error))
-            line = self.line_at(int(byte[1]) if byte else len(self.data))
+            line = _line_at(body, int(byte[1]) if byte else len(body))
             cause = str(error).removeprefix("JSON is malformed: ").partition(" (byte")[0].lower()
             raise self.unparsed(
                 line, f"is not valid JSON ({cause}); mend or export it again"
@@ -122,6 +122,10 @@ class LabelFile:
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2].lower()
         return root
+
+
+def _line_at(data: bytes, offset: int) -> int:
+    return data.count(b"\n", 0, offset) + 1
 
 
 def over_limit(limit: int) -> str:

@@ -16,7 +16,7 @@ class Layout:
     """Pairs files with images. Folders pair when they are at one `Place`, and files by stem."""
 
     def __init__(self, images: Sequence[str], files: Sequence[str], named: bool = False) -> None:
-        self.named = named
+        self._named = named
         self.images = _by_folder(images)
         self.places = {folder: paths.image_place(folder) for folder in self.images}
         self.shared: list[str] = []
@@ -93,7 +93,7 @@ class Layout:
         """Give images their own files, trying the nearest folders first. Return the rest."""
         beside = [folder] if folder in self.images else []
         level = self._at.get(scope, [])
-        below = self.folders_under(scope) if self.named or not level else []
+        below = self.folders_under(scope) if self._named or not level else []
         for folders in dict.fromkeys(map(tuple, (beside, level, below))):
             if folders and files:
                 files = self._pair_by_stem(files, folders)
@@ -139,7 +139,7 @@ class Layout:
             kind = file[-4:].lower()
             if scope not in self._under:
                 shared = False
-            elif kind == ".txt":
+            elif kind == ".txt":  # data.yaml may give its lists any name.
                 shared = paths.is_shared_text(file) or (has_yaml and kind not in paired)
             else:
                 shared = kind != ".xml" or kind not in paired or paths.says_labels(file, depth=1)

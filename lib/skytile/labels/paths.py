@@ -131,7 +131,7 @@ def is_class_list(path: str) -> bool:
 
 
 def may_list_classes(path: str) -> bool:
-    return is_class_list(path) or suffix_of(path) in (".yaml", ".yml")
+    return is_class_list(path) or name_of(path).endswith((".yaml", ".yml", "notes.json"))
 
 
 def is_image_name(text: str) -> bool:

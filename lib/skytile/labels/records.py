@@ -57,7 +57,7 @@ class Shared:
     members: Sequence[str] = ()  # the images of a split list
     splits: Mapping[str, Sequence[str]] = field(default_factory=dict)  # folders and split lists
     problem: str | None = None
-    remarks: Sequence[str] = ()
+    remarks: Sequence[str] = ()  # each reads after the file's name
 
 
 # From a format that knows the file, and knows that it holds something else.

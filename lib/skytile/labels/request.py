@@ -11,9 +11,10 @@ from skytile.core.objects import Labels, Objects
 from skytile.labels import paths
 from skytile.labels.classes import ClassList, with_class_list
 from skytile.labels.cleaning import clean
-from skytile.labels.label_file import LabelFile, quoted
+from skytile.labels.label_file import LabelFile, UnparsedFileError, quoted
 from skytile.labels.reading import read_file
-from skytile.labels.records import Draft, Entry, UnclearFileError
+from skytile.labels.records import Entry, UnclearFileError
+from skytile.labels.signs import may_hold_labels
 
 # One pixel between zero- and one-based tools, and a half for those that round.
 _AGREEMENT_PX = 1.51
@@ -74,12 +75,12 @@ class Request:
 
     def _own_claim(self, path: str, data: bytes) -> Claim | None:
         file = LabelFile(path, data, self.hint, own=True)
-        if not data.strip():
-            return Claim(path, "yolo", Draft(path, Objects.of(), ()))
         try:
             found = read_file(file)
         except BadFileError as error:
-            return Claim(path, "", _Refusal(error))
+            # Broken JSON or XML may be only a camera's sidecar.
+            unclear = isinstance(error, UnparsedFileError) and not _surely_labels(file)
+            return Claim(path, "", _Refusal(UnclearFileError(*error.args) if unclear else error))
         if found is None:
             return None
         if found.problem:
@@ -116,6 +117,10 @@ class _Refusal:
 
     def draft(self, header: Header) -> None:
         raise self.error
+
+
+def _surely_labels(file: LabelFile) -> bool:
+    return paths.suffix_of(file.path) == ".txt" or may_hold_labels(file)
 
 
 def _agreed(readings: list[_Reading]) -> Labels:

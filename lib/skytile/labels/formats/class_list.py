@@ -24,7 +24,7 @@ def in_order(file: LabelFile, names: Mapping[int, str]) -> tuple[str, ...]:
     for number in names:
         if not 0 <= number < MAX_CLASSES:
             raise file.error(None, f"has class {number}; number them from 0 to {MAX_CLASSES - 1}")
-    return tuple(names.get(number, str(number)) for number in range(max(names, default=-1) + 1))
+    return tuple(names.get(number) or str(number) for number in range(max(names, default=-1) + 1))
 
 
 def read(file: LabelFile) -> Shared | None:
@@ -36,7 +36,8 @@ def read(file: LabelFile) -> Shared | None:
         names = _by_number(file)
     else:
         return None
-    return Shared(file.path, classes=in_order(file, names)) if names else None
+    remarks = () if names else ["names no classes"]
+    return Shared(file.path, classes=in_order(file, names), remarks=remarks)
 
 
 def _by_number(file: LabelFile) -> dict[int, str]:

@@ -14,7 +14,7 @@ from skytile.core.objects import Outline
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.limits import FARTHEST_PX
 from skytile.labels.masks import mask_outline
-from skytile.labels.records import Draft, Format, Shared, error_at
+from skytile.labels.records import NOT_LABELS, Draft, Format, Shared, error_at
 from skytile.labels.shapes import NO_CORNERS, ObjectList, is_ring, turned_box
 
 _Id = int | float | str | None
@@ -159,14 +159,18 @@ class _Slices(Mapping[str, _Slice | _Clash]):
 
 
 def read(file: LabelFile) -> Shared | None:
+    if {"images", "categories"} <= file.json.keys() <= {"images", "categories", "info", "licenses"}:
+        return NOT_LABELS  # the image list of a test set
     if "images" not in file.json or "annotations" not in file.json:
         return None
     links: list[_Link] = file.member("annotations", list[_Link])
     used = set(map(_key, {link.category_id for link in links if isinstance(link.category_id, _Id)}))
+    if used == {"None"} and b'"caption"' in file.data:
+        return NOT_LABELS
     classes, remarks = _classes(file.member("categories", list[_Category] | None) or [], used)
     slices = _Slices(file, links, classes)
     if slices.strays:
-        remarks.append(f"{slices.strays} annotations have an image_id that is not in 'images'")
+        remarks.append(f"has annotations whose image_id is not in 'images': {slices.strays:,}")
     return Shared(file.path, "coco", entries=slices, remarks=remarks)
 
 
@@ -184,7 +188,7 @@ def _classes(categories: list[_Category], used: set[str]) -> tuple[_Classes, lis
         name = str(each.name).strip()
         is_parent = each.supercategory != each.name and children[str(each.name)] - {each.id}
         if is_parent and _key(each.id) not in used:
-            remarks.append(f"category {quoted(name)} is only the parent of others, so is no class")
+            remarks.append(f"has {quoted(name)} only as a parent category, so that is no class")
         elif name:
             named[_key(each.id)].add(name)
     by_id = {key: min(names) for key, names in named.items() if len(names) == 1}

@@ -27,6 +27,7 @@ from skytile.labels.shapes import ObjectList
 from skytile.labels.tables.columns import class_column
 
 _UNIT = "feature"
+_FEW_CLASSES = 50
 _LONGITUDE_LATITUDE = "EPSG:4326"
 
 _Ring = list[list[float]]
@@ -160,7 +161,9 @@ def read(file: LabelFile) -> Shared | None:
 
 
 def _layer(file: LabelFile, features: list[_Feature]) -> _Layer:
-    key = class_column(list({key: 0 for each in features for key in each.properties or ()}))
+    keys = list({key: None for each in features for key in each.properties or ()})
+    sure_key = class_column(keys)
+    key = sure_key or _vague_class_key(features, keys)
     rings: list[_Ring] = []
     feature_starts, positions, given = [0], [], []
     for position, feature in enumerate(features, 1):
@@ -183,8 +186,17 @@ def _layer(file: LabelFile, features: list[_Feature]) -> _Layer:
         given=given,
         names=index_names(given)[0],
         without_area=len(features) - len(given),
-        surely_labels=file.own or key is not None or paths.says_labels(file.path),
+        surely_labels=file.own or sure_key is not None or paths.says_labels(file.path),
     )
+
+
+def _vague_class_key(features: list[_Feature], keys: list[str]) -> str | None:
+    """`name` or `type` is the class if every feature has one of a few, rather than "plot 17"."""
+    key = class_column(keys, vague=True)
+    values = {_class_of(feature, key) for feature in features}
+    if UNNAMED_CLASS in values or len(values) > _FEW_CLASSES or re.search(r"\d", "".join(values)):
+        return None
+    return key
 
 
 def _outer_rings(geometry: _Geometry | None) -> list[_Ring]:

@@ -23,21 +23,20 @@ def read(file: LabelFile) -> Shared | None:
         if not (columns := find_columns(headings)):
             refuse_if_labels(file, ", ".join(headings), hint_at_labels(headings))
             return None
-        about = table.metadata
-        check_row_count(file, about.num_rows)
-        unpacked = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
-        if unpacked > MAX_FILE_BYTES:
-            raise file.error(None, over_limit(MAX_FILE_BYTES))
-        return survey(file, columns, _rows(table, headings, columns), "row")
+        check_row_count(file, table.metadata.num_rows)
+        return survey(file, columns, _rows(file, table, headings, columns), "row")
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise file.error(None, f"cannot be read as Parquet ({cause}); write it again") from None
 
 
-def _rows(table: Any, headings: list[str], columns: Columns) -> Iterator[Row]:
+def _rows(file: LabelFile, table: Any, headings: list[str], columns: Columns) -> Iterator[Row]:
     used = [headings[index] for index in columns.used]
-    first = 1
-    for batch in table.iter_batches(columns=used, use_threads=False):
+    first, unpacked = 1, 0
+    for batch in table.iter_batches(batch_size=1024, columns=used, use_threads=False):
+        unpacked += batch.nbytes
+        if unpacked > MAX_FILE_BYTES:
+            raise file.error(None, f"once unpacked, {over_limit(MAX_FILE_BYTES)}")
         cells = [
             map(_as_text, batch[name].to_pylist()) if name in used else [""] * len(batch)
             for name in headings

@@ -1,12 +1,14 @@
 """VisDrone: left, top, width, height, score, category, truncation, occlusion."""
 
 import re
+from itertools import islice
 
 import numpy as np
 
 from skytile.core.objects import Objects, as_xyxy
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.records import Draft, Format, Shared
+from skytile.labels.tables.cells import number
 
 # Categories 1 to 10. 0 (ignored regions) and 11 (others) are not scored, so they are no class.
 _NAMES = (
@@ -21,14 +23,16 @@ _NAMES = (
     "bus",
     "motor",
 )
-_ROW = re.compile(r"\s*[,;]\s*".join([r"(-?\d{1,9}(?:\.\d*)?)"] * 8) + r"[\s,;]*")
+_FIELDS = 8
+_SEPARATOR = re.compile("[,;]")
+_EARLY_ROWS = 5
 
 
 def read(file: LabelFile) -> Shared | None:
-    if not (file.own and _ROW.fullmatch(file.first_row)):
+    if not (file.own and any(map(_is_visdrone, islice(file.rows.values(), _EARLY_ROWS)))):
         return None
-    lines = {number: line for number, line in file.rows.items() if line.strip(",; \t")}
-    rows = np.array([_fields(file, number, line) for number, line in lines.items()])
+    lines = {position: line for position, line in file.rows.items() if _cells(line)}
+    rows = np.array([_fields(file, *row) for row in lines.items()])
     category = rows[:, 5].astype(int) - 1
     category[category == len(_NAMES)] = -1
     objects = Objects.of(as_xyxy(rows[:, :4]), category, ignored=(rows[:, 4] == 0) | (category < 0))
@@ -36,13 +40,26 @@ def read(file: LabelFile) -> Shared | None:
     return Shared(file.path, "visdrone", entry=draft)
 
 
-def _fields(file: LabelFile, number: int, line: str) -> list[float]:
-    if not (match := _ROW.fullmatch(line)):
+def _cells(line: str) -> list[str]:
+    line = line.rstrip(",; \t")
+    return [cell.strip(' \t"') for cell in _SEPARATOR.split(line)] if line else []
+
+
+def _is_visdrone(line: str) -> bool:
+    cells = _cells(line)
+    return len(cells) == _FIELDS and cells[5].isdigit()
+
+
+def _fields(file: LabelFile, position: int, line: str) -> list[float]:
+    try:
+        fields = [number(cell, None if ";" in line else ".") for cell in _cells(line)]
+    except ValueError as error:
+        raise file.error(position, f"is not a VisDrone row: {error}") from None
+    if len(fields) != _FIELDS:
         message = "is not a VisDrone row; give eight numbers with commas between them"
-        raise file.error(number, f"{quoted(line)} {message}")
-    fields = list(map(float, match.groups()))
+        raise file.error(position, f"{quoted(line)} {message}")
     if fields[5] not in range(len(_NAMES) + 2):
-        raise file.error(number, f"has category {fields[5]:g}; VisDrone's go from 0 to 11")
+        raise file.error(position, f"has category {fields[5]:g}; VisDrone's go from 0 to 11")
     return fields
 
 

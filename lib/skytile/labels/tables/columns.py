@@ -102,16 +102,17 @@ def hint_at_labels(headings: Sequence[str]) -> bool:
     keys = [_BOX_PREFIX.sub("", _key(heading)) for heading in headings]
     edges = {"xmin", "ymin", "xmax", "ymax", "x1", "y1", "x2", "y2"}.intersection(keys)
     named = _find(keys, _IMAGE) is not None and _find(keys, _CLASS) is not None
-    return len(edges) > 1 or (named and "x" in keys and not hint_at_log(keys))
+    masks = {"encodedpixels", "rle"}.intersection(keys)
+    return bool(masks) or len(edges) > 1 or (named and "x" in keys and not hint_at_log(keys))
 
 
 def hint_at_log(headings: Sequence[str]) -> bool:
     return any(_OF_A_LOG.match(_key(heading)) for heading in headings)
 
 
-def class_column(headings: Sequence[str]) -> str | None:
-    """Among a map layer's properties, where `name` is usually each feature's own."""
-    index = _find([_key(heading) for heading in headings], f"{_CLASS} {_CLASS_NUMBER}")
+def class_column(headings: Sequence[str], vague: bool = False) -> str | None:
+    spellings = _VAGUE_CLASS if vague else f"{_CLASS} {_CLASS_NUMBER}"
+    index = _find([_key(heading) for heading in headings], spellings)
     return None if index is None else headings[index]
 
 

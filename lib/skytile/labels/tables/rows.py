@@ -49,7 +49,8 @@ class Rows:
         shapes = ObjectList()
         category, positions = [], []
         for position, cells in self.rows:
-            if not has_geometry(cells, table.columns):
+            label = cell(cells, table.columns.label)
+            if is_blank(label) and not has_geometry(cells, table.columns):
                 continue  # It only lists its image.
             try:
                 self._add(shapes, cells, header)
@@ -83,6 +84,8 @@ class Rows:
                 "put quotes around any value that holds a separator"
             )
         given = [cell(cells, index) for index in columns.geometry]
+        if all(map(is_blank, given)):
+            raise ValueError("has a class but no box; for an image with no objects, give neither")
         if len(given) == 1:
             parts = shape(given[0])
         else:

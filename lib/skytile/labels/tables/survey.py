@@ -60,6 +60,7 @@ def survey(
         index={name: index for index, name in enumerate(names)},
     )
     remarks = ["has no class column, so its objects are all 'object'"] * (columns.label is None)
+    remarks += ["has no rows"] * (not by_image)
     if columns.image is None:
         return Shared(file.path, "table", entry=Rows(table, by_image[""]), remarks=remarks)
     entries = {name: Rows(table, held) for name, held in by_image.items() if name}
