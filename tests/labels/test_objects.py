@@ -117,6 +117,7 @@ def table(text):
             [CAR],
         ),
         "visdrone, trailing comma": ({"a.txt": "10,20,30,40,1,4,0,0,"}, [CAR]),
+        "visdrone, from a spreadsheet": ({"a.txt": '"10",20.0,30,40,1.0,4.0,0,0\n,,,'}, [CAR]),
         "labelme, circle": (
             {"a.json": labelme([("circle", "a", [[50, 50], [53, 54]]), ("point", "b", [[1, 1]])])},
             [("a", 45, 45, 55, 55)],

@@ -25,6 +25,7 @@ _NAMES = (
 )
 _FIELDS = 8
 _SEPARATOR = re.compile("[,;]")
+_CATEGORY = re.compile(r"\d+(?:\.0*)?")
 _EARLY_ROWS = 5
 
 
@@ -47,7 +48,7 @@ def _cells(line: str) -> list[str]:
 
 def _is_visdrone(line: str) -> bool:
     cells = _cells(line)
-    return len(cells) == _FIELDS and cells[5].isdigit()
+    return len(cells) == _FIELDS and bool(_CATEGORY.fullmatch(cells[5]))
 
 
 def _fields(file: LabelFile, position: int, line: str) -> list[float]:
