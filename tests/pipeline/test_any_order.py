@@ -23,6 +23,9 @@ from support.flights import SMALL, contents, flight, picture, put, some_boxes, s
 names = st.sampled_from([f"{flight}/{i:03d}" for flight in ("north", "south") for i in range(4)])
 seeds = st.integers(0, 5)  # few, so that files come back as they were, and as copies of others
 
+CHOICES = {"tile": (128, 160), "background": ("all", 0.5), "format": ("parquet", "webdataset")}
+changes = st.sampled_from([{name: value} for name, values in CHOICES.items() for value in values])
+
 
 class Crash(BaseException):
     pass
@@ -54,12 +57,7 @@ class Scheduled(RuleBasedStateMachine):
     def remove(self, name, suffix):
         (self.source / f"{name}{suffix}").unlink(missing_ok=True)
 
-    @rule(
-        change=st.sampled_from(
-            [{"tile": 128}, {"tile": 160}, {"background": "all"}, {"background": 0.5}]
-            + [{"format": "parquet"}, {"format": "webdataset"}]
-        )
-    )
+    @rule(change=changes)
     def change_recipe(self, change):
         self.recipe |= change
 

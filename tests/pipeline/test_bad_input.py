@@ -74,7 +74,7 @@ def test_folder_keys_on_s3_are_not_files(s3):
 def test_losing_most_sources_needs_leave(site):
     site.tile()
     shutil.rmtree(site.source / "north")
-    with pytest.raises(skytile.SkytileError, match="12 of the dataset's 20 .* --allow-shrink"):
+    with pytest.raises(skytile.SkytileError, match=r"12 of the dataset's 20 .* --allow-shrink"):
         site.tile()
     assert site.tile(allow_shrink=True).sources == 8
 

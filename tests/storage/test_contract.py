@@ -50,7 +50,7 @@ def test_ranges(store):
 
 
 def test_a_missing_file_is_named(store):
-    with pytest.raises(MissingFileError, match="nothing.jpg"):
+    with pytest.raises(MissingFileError, match=r"nothing\.jpg"):
         store.read("nothing.jpg")
     assert store.read_if_present("nothing.jpg") is None
 

@@ -1,0 +1,54 @@
+"""The Ray engine on a running cluster: against the local engine, and two nodes against one.
+
+usage: on_ray.py [local] [nodes]
+"""
+
+import os
+import shutil
+
+from corpus import flights, real_frames
+from harness import EVERY_WINDOW, SCRATCH, header, job, row, run_cases, tiled
+
+from support.cluster import ray_cluster
+
+# About a minute of work on two cores.
+FRAMES = int(os.environ.get("SKYTILE_TEST_FRAMES", 3000))
+
+
+def submitted(cluster, source):
+    """The job's own process, from its start to its end, as `ray job submit` runs it."""
+    environment = cluster.environment | {"RAY_ADDRESS": cluster.address}
+    run = job("tile", source, SCRATCH / "out", *EVERY_WINDOW, env=environment)
+    shutil.rmtree(SCRATCH / "out")
+    return run
+
+
+def against_local():
+    with flights(real_frames(), FRAMES) as source:
+        local = tiled(source, *EVERY_WINDOW)
+        with ray_cluster(len(os.sched_getaffinity(0))) as cluster:
+            small = submitted(cluster, "demo:"), submitted(cluster, "demo:")
+            on_ray = submitted(cluster, source)
+    row(
+        f"Ray against local, {FRAMES:,} frames",
+        on_ray.seconds,
+        local.seconds,
+        on_ray.seconds / local.seconds,
+    )
+    row("Ray, the demo: a node's first job, then its second", *(run.seconds for run in small), "")
+
+
+def two_nodes():
+    first, second = (["taskset", "-c", str(core)] for core in sorted(os.sched_getaffinity(0))[:2])
+    with flights(real_frames(), FRAMES) as source, ray_cluster() as cluster:
+        seconds = []
+        for pinned in (first, second):
+            cluster.add_node(1, pinned)
+            submitted(cluster, source / "flight000")
+            seconds.append(submitted(cluster, source).seconds)
+    row("One one-core node against two", *seconds, seconds[0] / seconds[1])
+
+
+if __name__ == "__main__":
+    header("Comparison", "s", "s", "Ratio")
+    run_cases({"local": against_local, "nodes": two_nodes})
