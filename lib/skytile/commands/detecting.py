@@ -1,0 +1,41 @@
+"""What `train`, `predict` and `evaluate` share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from skytile.commands.options import _storage_option
+from skytile.core.errors import SkytileError
+
+run_option = _storage_option("RUN")
+device_option = click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"]),
+    default="auto",
+    show_default=True,
+    help="auto takes a GPU if there is one.",
+)
+mode_option = click.option(
+    "--mode",
+    type=click.Choice(["sliced", "whole"]),
+    default="sliced",
+    show_default=True,
+    help="Run the network on overlapping windows, or once on the whole image.",
+)
+
+
+@contextmanager
+def train_extra() -> Iterator[None]:
+    """Around the imports that need the extra."""
+    try:
+        yield
+    except ImportError as error:
+        advice = "pip install 'skytile[train]'"
+        if "libGL" in str(error) or "glib" in str(error) or "libxcb" in str(error):
+            advice = "YOLOX imports OpenCV, which needs `apt-get install libgl1 libglib2.0-0`"
+        raise SkytileError(f"this job needs the extra `train` ({error}); {advice}") from error
+
+
+def share_text(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"

@@ -1,0 +1,106 @@
+from typing import Any
+
+import click
+
+from skytile.commands.detecting import device_option, run_option, share_text, train_extra
+from skytile.commands.options import dest_option, json_option, snapshot_option
+from skytile.commands.output import counted, progress, show, table
+from skytile.detection.settings import FINE_TUNING, FROM_SCRATCH, MODELS, Hardware, Settings
+
+
+def _setting(name: str, kind: Any, text: str, **options: Any) -> Any:
+    """It has no default of its own, so that a run that is taken up again keeps its settings."""
+    field = name.replace("-", "_")
+    default = getattr(Settings(), field)
+    if hasattr(FINE_TUNING, field):
+        default = f"{getattr(FINE_TUNING, field)}; from scratch {getattr(FROM_SCRATCH, field)}"
+    shown = "" if default is None else f"  [default: {default}]"
+    return click.option(f"--{name}", type=kind, help=text + shown, **options)
+
+
+@click.command("train")
+@click.argument("dest")
+@click.option("--out", metavar="RUN", required=True, help="Folder for the run. One there goes on.")
+@_setting("model", click.Choice(MODELS), "Which YOLOX.")
+@_setting("weights", str, "What to start from.", metavar="coco|none|FILE")
+@_setting("epochs", click.IntRange(0), "Passes over the train tiles.")
+@_setting("steps", click.IntRange(0), "Batches to train on, in place of --epochs.")
+@_setting("batch", click.IntRange(1), "Tiles in a step, over all workers.")
+@_setting("rate", click.FloatRange(0, 10, min_open=True), "The highest learning rate.")
+@_setting("validate-every", click.IntRange(1), "Steps between validations and checkpoints.")
+@_setting("patience", click.IntRange(0), "Stop after this many validations with no gain; 0: never.")
+@_setting("brightness", click.FloatRange(0, 1), "Vary brightness by up to this share.")
+@_setting("contrast", click.FloatRange(0, 1), "Vary contrast by up to this share.")
+@_setting("seed", click.IntRange(0, 2**32), "For new weights, shuffling and augmentation.")
+@_setting("workers", click.IntRange(1), "GPUs, or CPU processes. More than 1 uses Ray Train.")
+@device_option
+@click.option(
+    "--loaders",
+    type=click.IntRange(0),
+    help="Processes that decode tiles, for each worker.  [default: up to 8 with a GPU, else 0]",
+)
+@click.option("--gpu-decode", is_flag=True, help="Decode and augment JPEG tiles on the GPU.")
+@snapshot_option
+@dest_option
+@run_option
+@json_option
+def command(
+    dest: str,
+    out: str,
+    device: str,
+    loaders: int | None,
+    gpu_decode: bool,
+    snapshot: int | None,
+    dest_option: dict[str, Any],
+    run_option: dict[str, Any],
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Train YOLOX on a dataset's tiles."""
+    import msgspec
+
+    from skytile.storage import open_store
+
+    with train_extra():
+        from skytile.detection.run_folder import CURVES, WEIGHTS, RunFolder
+        from skytile.detection.training import train
+
+    run = open_store(out, run_option)
+    record = train(
+        open_store(dest, dest_option),
+        RunFolder(run),
+        {name: value for name, value in flags.items() if value is not None},
+        snapshot=snapshot,
+        hardware=Hardware(device, loaders, gpu_decode),
+        weights_options=run_option,
+        progress=progress,
+    )
+    best, history = record.best, record.history
+    lines = [
+        f"YOLOX-{record.settings.model} has had {counted(record.step, 'step')} on snapshot "
+        f"{record.snapshot}{', and stopped improving' if record.out_of_patience else ''}."
+    ]
+    result = {
+        "run": run.url,
+        "snapshot": record.snapshot,
+        "classes": record.classes,
+        "steps": record.step,
+        "stopped_early": record.out_of_patience,
+        "best_step": best.step if best else 0,
+        "val_ap50": best and best.ap50,
+        "history": msgspec.to_builtins(history),
+    }
+    if best:
+        seconds = sum(point.seconds for point in history)
+        speed = result["tiles_per_second"] = sum(point.tiles for point in history) / seconds
+        waiting = result["waiting_share"] = sum(point.waited for point in history) / seconds
+        rows = [
+            (f"{point.step:,}", f"{point.loss:.3f}", share_text(point.ap50), share_text(point.ap))
+            for point in history
+            if point in (best, *history[-10:])
+        ]
+        why = "there are no val objects" if best.ap50 is None else "it has the best val AP50"
+        lines += ["", *table([("step", "loss", "val AP50", "AP50:95"), *rows]), ""]
+        lines.append(f"{speed:,.1f} tiles a second, waiting for them {waiting:.0%} of the time.")
+        lines.append(f"Kept step {best.step:,}, as {why}. Curves: {run.url_of(CURVES)}")
+    show(result, [*lines, f"Weights: {run.url_of(WEIGHTS)}"], as_json)

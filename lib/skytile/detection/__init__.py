@@ -1,0 +1,1 @@
+"""Training YOLOX on tiles, detecting on full images, and scoring the result."""

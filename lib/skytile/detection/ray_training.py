@@ -1,0 +1,39 @@
+"""Running the training loop on several workers, through Ray Train."""
+
+import os
+import tempfile
+from collections.abc import Callable
+
+from skytile.core.errors import SkytileError, UsageError
+from skytile.detection.settings import Hardware
+from skytile.pipeline.ray_engine import _connected
+
+
+def on_ray_workers(work: Callable[[], None], workers: int, hardware: Hardware) -> None:
+    ray = _connected()
+    from ray.train import RunConfig, ScalingConfig, TrainingFailedError
+    from ray.train.torch import TorchTrainer
+
+    resources = ray.cluster_resources()
+    use_gpu = hardware.device == "cuda" or (hardware.device == "auto" and "GPU" in resources)
+    kind = "GPU" if use_gpu else "CPU"
+    present = int(resources.get(kind, 0))
+    if present < workers and "RAY_ADDRESS" not in os.environ:  # a cluster may yet add nodes
+        raise UsageError(f"--workers is {workers}, but this machine has {present} of kind {kind}")
+
+    # Ray Train insists on a folder of its own, though everything that matters goes to RUN.
+    with tempfile.TemporaryDirectory() as scratch:
+        trainer = TorchTrainer(
+            work,
+            scaling_config=ScalingConfig(num_workers=workers, use_gpu=use_gpu),
+            run_config=RunConfig(storage_path=scratch),
+        )
+        try:
+            trainer.fit()
+        except TrainingFailedError as error:
+            for failure in getattr(error, "worker_failures", {}).values():
+                if isinstance(failure, SkytileError):
+                    raise failure from None
+            raise SkytileError(
+                f"a Ray worker failed; the same command goes on from the last checkpoint. {error}"
+            ) from error

@@ -1,0 +1,1 @@
+"""Tiles as tensors, for PyTorch and for Ray Train."""
