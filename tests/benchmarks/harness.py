@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-sys.path[:0] = [str(Path(__file__).parents[2] / name) for name in ("lib", "tests")]
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from support.loopback import stay_on_this_machine
 

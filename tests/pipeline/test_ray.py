@@ -62,7 +62,13 @@ def test_with_a_working_dir_and_the_recipe_file(cluster, bucket, tmp_path):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     settings = SMALL | {"source": f"{bucket}/in", "dest": f"{bucket}/ray"}
     (tmp_path / "jobs/tile.yaml").write_text(yaml.dump(settings))
+    shutil.copy(ROOT / ".rayignore", tmp_path)
+    put(tmp_path, {"flights/DJI_0001.JPG": b"stays here"})
     job = cluster.submit(*TILE, options=["--working-dir", "."], folder=tmp_path)
+    uploaded = {
+        path.name for path in cluster.folder.glob("session_latest/runtime_resources/**/*.*")
+    }
+    assert {"tile.yaml", "DJI_0001.JPG"} & uploaded == {"tile.yaml"}
     assert job.returncode == 0, job.stdout
     assert tree(f"{bucket}/ray") == tree(f"{bucket}/local")
 
