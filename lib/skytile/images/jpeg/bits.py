@@ -3,7 +3,16 @@
 from skytile.core.arrays import Bytes, Ints
 from skytile.images.jpeg.compiling import inline, kernel
 from skytile.images.jpeg.markers import RST0
-from skytile.images.jpeg.operations import CHUNK, copy_chunk, get, peek, put, put_word, top
+from skytile.images.jpeg.operations import (
+    CHUNK,
+    copy_chunk,
+    copy_chunk_at_bit,
+    get,
+    peek,
+    put,
+    put_word,
+    top,
+)
 
 # Spare bytes after every stream. A block takes at most 209, and loops check bounds between blocks.
 SLACK = 1024
@@ -24,6 +33,14 @@ def write(out: Bytes, writer: Writer, value: int, count: int) -> Writer:
 
 @inline
 def copy(out: Bytes, writer: Writer, bits: Bytes, start: int, stop: int) -> Writer:
+    if stop - start > 8 * (CHUNK + 1):
+        count = 8 - (writer[0] & 7)  # to reach a whole byte
+        position = write(out, writer, top(peek(bits, start), count), count)[0]
+        start += count
+        while start + 8 * CHUNK <= stop:
+            copy_chunk_at_bit(bits, start, out, position >> 3)
+            start, position = start + 8 * CHUNK, position + 8 * CHUNK
+        writer = position, 0
     while start + 56 < stop:
         writer = write(out, writer, top(peek(bits, start), 56), 56)
         start += 56

@@ -9,14 +9,36 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numba
 import xxhash
 from llvmlite import ir
+from llvmlite.binding import get_host_cpu_name
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# numba's cache overlooks changes to the files that a kernel calls into, and to bounds checking.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_BUILD = xxhash.xxh32_hexdigest(_SOURCES, seed=bool(numba.config.BOUNDSCHECK))
+
+def _build_id() -> str:
+    """Names the cache files, so that each holds one build, whoever writes it and when.
+
+    numba by itself overlooks bounds checking, and changes to the files that a kernel calls into.
+    """
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    settings = f"{get_host_cpu_name()} {get_host_cpu_features()} {numba.config.BOUNDSCHECK}"
+    return xxhash.xxh32_hexdigest(b"".join([*sources, settings.encode()]))
+
+
+_BUILD = _build_id()
+
+
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import its whole compiler and SciPy, which takes five times as long.
+        return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, code: Any) -> None:
+        with suppress(OSError):  # A full disk only costs the next process a compilation.
+            super().save_overload(signature, code)
 
 
 def kernel(function: Function) -> Function:
@@ -24,7 +46,7 @@ def kernel(function: Function) -> Function:
     function.__qualname__ += f"_{_BUILD}"
     compiled = numba.njit(function, nogil=True, _nrt=False, no_cfunc_wrapper=True)
     with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(function)
     return cast(Function, compiled)
 
 
@@ -42,14 +64,20 @@ class Memory(NamedTuple):
     value: Any
 
     def load(self, start: Any, count: int = 1) -> Any:
-        return self.builder.load(self._pointer(start, count), align=1)
+        return self.builder.load(self.pointer(start, count), align=1)
 
     def store(self, start: Any, items: Any) -> None:
-        self.builder.store(items, self._pointer(start, getattr(items.type, "count", 1)), align=1)
+        self.builder.store(items, self.pointer(start, getattr(items.type, "count", 1)), align=1)
 
-    def _pointer(self, start: Any, count: int) -> Any:
-        builder = self.builder
-        array = self.context.make_array(self.kind)(self.context, builder, self.value)
+    def row(self, number: Any) -> Any:
+        """Where a row of a table starts."""
+        return self.builder.mul(number, self.builder.extract_value(self._array().shape, 1))
+
+    def _array(self) -> Any:
+        return self.context.make_array(self.kind)(self.context, self.builder, self.value)
+
+    def pointer(self, start: Any, count: int) -> Any:
+        builder, array = self.builder, self._array()
         if numba.config.BOUNDSCHECK:
             for index in (start, builder.add(start, start.type(count - 1))):
                 cgutils.do_boundscheck(self.context, builder, index, array.nitems)

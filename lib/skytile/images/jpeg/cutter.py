@@ -1,13 +1,16 @@
 """Chooses the cheapest way to each window's tile."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from skytile.core.arrays import Bytes, Ints
+from skytile.images.jpeg.geometry import Turn
 from skytile.images.jpeg.markers import Layout, damaged, read_header
+from skytile.images.jpeg.patches import Rectangle
 from skytile.images.jpeg.recode import MOST_BLOCKS, recode
 from skytile.images.jpeg.scan import LONGEST_STREAM, Scan, read_scan
 from skytile.images.jpeg.splice import splice
-from skytile.images.jpeg.turning import Turn
 from skytile.images.tiles import TileImage
 
 
@@ -20,28 +23,30 @@ def cut_jpeg(data: bytes, windows: Ints, orientation: int, quality: int) -> list
     if not (source := _open(data)):
         return None
     layout, scan = source
-    turn = Turn.of(orientation)
-    windows = np.array(windows, np.int64).reshape(-1, 4)
+    stored, turn = layout.geometry, Turn.of(orientation)
+    size, mcu_size = turn.upright(stored.size), turn.upright(stored.mcu_size)
+    windows = np.array(windows, np.int64, order="C").reshape(-1, 4)
     origins, sizes = windows[:, :2], windows[:, 2:]
-    if ((origins < 0) | (sizes < 1) | (sizes > turn.upright(layout.size) - origins)).any():
-        raise damaged(f"its {layout.width}x{layout.height} pixels do not hold every window")
-    origins += turn.margin(layout)
-    mcu_size = turn.upright(layout.mcu_size)
-    most_mcus = MOST_BLOCKS // len(layout.owners)
-    phases = origins % mcu_size @ (1, mcu_size[0])  # 0 on the grid
-    files: dict[int, memoryview] = {}
-    for phase in set(phases.tolist()):
-        members = np.flatnonzero(phases == phase)
-        if not phase and not turn.changes:
-            files.update(zip(members.tolist(), splice(layout, scan, windows[members]), strict=True))
-            continue
-        for some, patch in _patches(windows[members], mcu_size, most_mcus):
-            if _count_mcus(patch, mcu_size) > most_mcus:
-                return None
-            inside = windows[members[some]] - (*patch[:2], 0, 0)
-            made = splice(*recode(layout, scan, turn, patch, quality), inside)
-            files.update(zip(members[some].tolist(), made, strict=True))
-    return [TileImage(files[i], "jpg", not phase) for i, phase in enumerate(phases.tolist())]
+    if ((origins < 0) | (sizes < 1) | (sizes > size - origins)).any():
+        raise damaged(f"its frame of {size[0]}x{size[1]} is not the size that its header gave")
+    origins += turn.margin(stored)
+    by_phase: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for index, phase in enumerate((origins % mcu_size).tolist()):
+        by_phase[tuple(phase)].append(index)
+    tiles = {}
+    for phase, members in by_phase.items():
+        on_grid = not any(phase)
+        if on_grid and not turn.changes:
+            files = splice(layout, scan, windows[members])
+        elif patches := _patches(windows[members], mcu_size, MOST_BLOCKS // len(stored.owners)):
+            files = []
+            for rectangle, inside in patches:
+                files += splice(*recode(layout, scan, turn, rectangle, quality), inside)
+        else:
+            return None
+        for index, file in zip(members, files, strict=True):
+            tiles[index] = TileImage(file, "jpg", lossless=on_grid)
+    return [tiles[index] for index in range(len(windows))]
 
 
 def coarse_luma(data: bytes) -> Bytes | None:
@@ -49,15 +54,14 @@ def coarse_luma(data: bytes) -> Bytes | None:
     if not (source := _open(data)):
         return None
     layout, scan = source
-    luma = layout.components[0]
-    across, down = luma.sampling
-    if layout.is_rgb or (layout.mcu_size != (8 * across, 8 * down)).any():
+    stored = layout.geometry
+    if layout.is_rgb or (stored.mcu_size != 8 * stored.samplings[0]).any():
         return None
-    columns, rows = layout.mcus
+    (columns, rows), (across, down) = stored.mcus, stored.samplings[0]
     by_mcu = scan.dc.reshape(rows, columns, -1)[..., : across * down]
     dc = by_mcu.reshape(rows, columns, down, across).swapaxes(1, 2).reshape(rows * down, -1)
-    width, height = -(-layout.size // 8)
-    levels = (dc[:height, :width] * np.int32(luma.steps[0]) + 1028) >> 3
+    width, height = -(-stored.size // 8)
+    levels = (dc[:height, :width] * np.int32(layout.components[0].steps[0]) + 4) // 8 + 128
     return np.asarray(levels.clip(0, 255), np.uint8)
 
 
@@ -65,19 +69,20 @@ def _open(data: bytes) -> tuple[Layout, Scan] | None:
     if len(data) > LONGEST_STREAM or not (header := read_header(data)):
         return None
     layout, start = header
-    stream = np.frombuffer(memoryview(data).toreadonly()[start:], np.uint8)
-    scan = read_scan(layout, stream)
+    scan = read_scan(layout, np.frombuffer(memoryview(data).toreadonly()[start:], np.uint8))
     return (layout, scan) if scan else None
 
 
-def _count_mcus(windows: Ints, mcu_size: Ints) -> int:
-    return int((-(-windows[..., 2:] // mcu_size)).prod(-1).sum())
+def _patches(windows: Ints, mcu_size: Ints, most_mcus: int) -> list[tuple[Rectangle, Ints]]:
+    """Rectangles to recode and the windows within each, in order; none if a window is too large.
 
-
-def _patches(windows: Ints, mcu_size: Ints, most_mcus: int) -> list[tuple[slice, Ints]]:
-    """Rectangles to recode, and the windows in each: one around them all, if that is less work."""
+    One goes around them all, unless that is more work than one for each.
+    """
     corner = windows[:, :2].min(0)
-    around = np.concatenate([corner, (windows[:, :2] + windows[:, 2:]).max(0) - corner])
-    if _count_mcus(around, mcu_size) <= min(_count_mcus(windows, mcu_size), most_mcus):
-        return [(slice(None), around)]
-    return [(slice(i, i + 1), window) for i, window in enumerate(windows)]
+    size = (windows[:, :2] + windows[:, 2:]).max(0) - corner
+    alone = (-(-windows[:, 2:] // mcu_size)).prod(1)
+    if (-(-size // mcu_size)).prod() <= min(alone.sum(), most_mcus):
+        return [((*corner.tolist(), *size.tolist()), windows - (*corner, 0, 0))]
+    if alone.max() > most_mcus:
+        return []
+    return [(tuple(window.tolist()), window[None] * (0, 0, 1, 1)) for window in windows]

@@ -1,16 +1,15 @@
 """Huffman tables, as look-ups for reading and writing."""
 
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Bytes, Ints
-from skytile.images.jpeg.bits import Writer, write
 from skytile.images.jpeg.compiling import inline, kernel
 from skytile.images.jpeg.markers import damaged
-from skytile.images.jpeg.operations import bit_length, get, put, top
+from skytile.images.jpeg.operations import get, put, top
 
 Shorts = NDArray[np.uint16]
 
@@ -21,7 +20,7 @@ TO_THE_END = 80
 TABLES_KEPT = 16
 
 
-def codes(table: bytes) -> Iterator[tuple[int, int, int]]:
+def _codes(table: bytes) -> Iterator[tuple[int, int, int]]:
     """Each symbol, its code and the code's length."""
     code, first = 0, 16
     for length, count in enumerate(table[:16], 1):
@@ -36,6 +35,7 @@ def _free_codes(table: bytes) -> int:
     return 0xFFFF - sum(count << (15 - i) for i, count in enumerate(table[:16]))
 
 
+@lru_cache(TABLES_KEPT)
 def with_every_dc_size(table: bytes) -> bytes | None:
     """The same codes, and those that an optimised table left out, if there is room for them."""
     missing = bytes(size for size in range(DC_SIZES) if size not in table[16:])
@@ -52,7 +52,11 @@ def symbol_lookup(pairs: tuple[tuple[bytes, bytes], ...]) -> Shorts:
     """
     lookup = np.zeros((2 * len(pairs) + 1, 1 << 16), np.uint16)
     for row, table in enumerate(table for pair in pairs for table in pair):
-        if _free_codes(table) < 0:
+        if (
+            _free_codes(table) < 0
+            or len(table) > 16 + 256
+            or (row % 2 == 0 and max(table[16:], default=0) > 15)
+        ):
             raise damaged("a Huffman table is invalid")
         _fill_symbols(np.frombuffer(table, np.uint8), row % 2, lookup[row])
     return lookup
@@ -80,7 +84,7 @@ def _fill_symbols(table: Bytes, is_ac: int, lookup: Shorts) -> None:
 @inline
 def unpack(symbols: Shorts, table: int, word: int) -> tuple[int, int, int]:
     """Of the symbol that starts a word: bits used, value bits among them, coefficients passed."""
-    entry = get(symbols, table << 16 | top(word, 16))
+    entry = get(symbols, table * symbols.shape[1] + top(word, 16))
     return entry & 31, entry >> 5 & 15, entry >> 9
 
 
@@ -92,31 +96,10 @@ def value_of(word: int, used: int, size: int) -> int:
 
 
 @lru_cache(TABLES_KEPT)
-def dc_codes(tables: tuple[bytes, ...]) -> Ints:
-    """For each table and size of value: the code << 5 | its length."""
+def code_lookup(tables: tuple[bytes, ...]) -> Ints:
+    """For each table and symbol: the code << 5 | its length."""
     lookup = np.zeros((len(tables), 256), np.int64)
     for row, table in enumerate(tables):
-        for symbol, code, length in codes(table):
+        for symbol, code, length in _codes(table):
             lookup[row, symbol] = code << 5 | length
     return lookup
-
-
-@inline
-def write_dc(out: Bytes, writer: Writer, lookup: Ints, table: int, step: int) -> Writer:
-    size = bit_length(abs(step))
-    entry = get(lookup, table << 8 | size)
-    value = (step - (step < 0)) & (1 << size) - 1
-    return write(out, writer, entry >> 5 << size | value, (entry & 31) + size)
-
-
-@cache
-def ac_codes(table: bytes) -> NDArray[np.uint32]:
-    """For each value, as 11 bits, and each run of zeros before it: all the bits << 5 | how many.
-
-    The value 0 gives the end of block after no zeros, and sixteen zeros after fifteen.
-    """
-    values = np.r_[0:1024, -1024:0][:, None]
-    sizes = np.frexp(values)[1]
-    entries = dc_codes((table,))[0, np.arange(16) << 4 | sizes]
-    bits = entries >> 5 << sizes | (values - (values < 0)) & (1 << sizes) - 1
-    return np.asarray(bits << 5 | (entries & 31) + sizes, np.uint32)

@@ -3,25 +3,19 @@
 import re
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 import simplejpeg
 
-from skytile.core.arrays import Ints
 from skytile.core.errors import BadFileError
+from skytile.images.jpeg.geometry import Geometry, geometry_of
 
 SOF0, SOF1, DHT, RST0, SOI, EOI = 0xC0, 0xC1, 0xC4, 0xD0, 0xD8, 0xD9
 SOS, DQT, DRI, APP0, APP2, APP14, COM = 0xDA, 0xDB, 0xDD, 0xE0, 0xE2, 0xEE, 0xFE
 MOST_BLOCKS_IN_MCU = 10
-
-# Where in an 8 x 8 block, read row by row, each coefficient of the stream belongs.
-ZIGZAG = np.array(
-    sorted(range(64), key=lambda i: (i // 8 + i % 8, i if (i // 8 + i % 8) % 2 else -i))
-)
 
 _MARKER = re.compile(rb"\xff[^\x00\xff]")
 _PLAIN_JFIF = b"JFIF\0\1\1\0\0\1\0\1\0\0"  # The source's own may hold a thumbnail.
@@ -29,44 +23,17 @@ _PLAIN_JFIF = b"JFIF\0\1\1\0\0\1\0\1\0\0"  # The source's own may hold a thumbna
 
 class Component(NamedTuple):
     id: int
-    sampling: tuple[int, int]  # its blocks across and down an MCU
     steps: tuple[int, ...]  # of quantisation, in zigzag order
     dc_table: bytes  # as in a DHT segment: 16 counts, then the symbols
     ac_table: bytes
 
 
-@dataclass(frozen=True)
-class Layout:
-    """How a picture's blocks are arranged and coded."""
-
-    width: int
-    height: int
+class Layout(NamedTuple):
+    geometry: Geometry
     components: tuple[Component, ...]
     colour_segments: bytes
     is_rgb: bool
     restart: int  # MCUs from one restart marker to the next, or 0
-
-    @property
-    def size(self) -> Ints:
-        return np.array([self.width, self.height])
-
-    @cached_property
-    def mcu_size(self) -> Ints:
-        return np.asarray(8 * np.max([c.sampling for c in self.components], 0))
-
-    @cached_property
-    def mcus(self) -> Ints:
-        """How many there are across and down."""
-        return -(-self.size // self.mcu_size)
-
-    @cached_property
-    def owners(self) -> Ints:
-        """The component of each block in an MCU."""
-        return np.array([i for i, c in enumerate(self.components) for _ in range(prod(c.sampling))])
-
-    @property
-    def blocks(self) -> int:
-        return int(self.mcus[0] * self.mcus[1]) * len(self.owners)
 
 
 def damaged(cause: str) -> BadFileError:
@@ -91,7 +58,7 @@ def read_header(data: bytes) -> tuple[Layout, int] | None:
                 tables.update(_read_tables(body))
             elif marker == DRI:
                 (restart,) = struct.unpack(">H", body)
-            elif marker == APP0 and body.startswith(b"JFIF\0"):
+            elif marker == APP0 and body.startswith(b"JFIF\0") and len(body) >= 14:
                 colour.append((marker, _PLAIN_JFIF))
             elif marker == APP2 and body.startswith(b"ICC_PROFILE\0"):
                 colour.append((marker, body))
@@ -118,8 +85,8 @@ def write_header(layout: Layout) -> tuple[bytes, int]:
         wide = max(table) > 255
         head += _segment(DQT, struct.pack(">B64H" if wide else "65B", wide << 4 | slot, *table))
     frame, scan = bytes([8, 0, 0, 0, 0, len(components)]), bytes([len(components)])
-    for c in components:
-        frame += bytes([c.id, c.sampling[0] << 4 | c.sampling[1], steps.index(c.steps)])
+    for c, (across, down) in zip(components, layout.geometry.samplings.tolist(), strict=True):
+        frame += bytes([c.id, across << 4 | down, steps.index(c.steps)])
         scan += bytes([c.id, dc_tables.index(c.dc_table) << 4 | ac_tables.index(c.ac_table)])
     baseline = max(map(max, steps)) <= 255 and max(len(dc_tables), len(ac_tables)) <= 2
     size_at = len(head) + 5
@@ -165,7 +132,7 @@ def _read_tables(body: bytes) -> Iterator[tuple[int, bytes]]:
         body = body[table.size :]
 
 
-def _huffman_table(tables: dict[int, bytes], is_ac: bool, slot: int) -> bytes:
+def _table(tables: dict[int, bytes], is_ac: int, slot: int) -> bytes:
     if table := tables.get(is_ac << 4 | slot):
         return table
     standard = standard_components(50)[slot]  # Motion-JPEG frames leave these out.
@@ -186,22 +153,19 @@ def _layout(
         return None
     if not count == scan[0] == len(ids) or scan[1:-3:2] != ids or len(scan) != 4 + 2 * count:
         return None
-    components = []
-    for (id, factor_pair, slot), slots in zip(
-        struct.iter_unpack("BBB", frame[6:]), scan[2:-3:2], strict=True
-    ):
-        # A lone component is coded block by block, whatever its sampling says.
-        sampling = divmod(factor_pair, 16) if count > 1 else (1, 1)
-        dc_table = _huffman_table(tables, False, slots >> 4)
-        ac_table = _huffman_table(tables, True, slots & 15)
-        components.append(Component(id, sampling, steps[slot], dc_table, ac_table))
-    if sum(prod(c.sampling) for c in components) > MOST_BLOCKS_IN_MCU:
+    # A lone component is coded block by block, whatever its sampling says.
+    samplings = tuple(divmod(both, 16) for both in frame[7::3]) if count > 1 else ((1, 1),)
+    if len(frame) != 6 + 3 * count or sum(map(prod, samplings)) > MOST_BLOCKS_IN_MCU:
         return None
-    for factors in zip(*(c.sampling for c in components), strict=True):
+    for factors in zip(*samplings, strict=True):
         if any(not 1 <= factor <= 4 or max(factors) % factor for factor in factors):
             return None
+    components = tuple(
+        Component(id, steps[slot], _table(tables, 0, slots >> 4), _table(tables, 1, slots & 15))
+        for id, slot, slots in zip(ids, frame[8::3], scan[2:-3:2], strict=True)
+    )
     found = dict(colour)
     says_rgb = found[APP14][11] == 0 if APP14 in found else ids == b"RGB"
     is_rgb = count == 3 and says_rgb and APP0 not in found
     segments = b"".join(_segment(*segment) for segment in colour)
-    return Layout(width, height, tuple(components), segments, is_rgb, restart)
+    return Layout(geometry_of((width, height), samplings), components, segments, is_rgb, restart)

@@ -11,10 +11,11 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from skytile.images.jpeg.compiling import Memory, operation
-from skytile.images.jpeg.markers import ZIGZAG
+from skytile.images.jpeg.geometry import SWAPPED, UNZIGZAG, ZIGZAG
 
 CHUNK = 32  # bytes that `copy_chunk` moves
-LARGEST_COEFFICIENT = 1023
+SPAN = 8  # values that `widen` moves
+_LARGEST_COEFFICIENT = 1023
 
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 _FLOAT = ir.FloatType()
@@ -28,12 +29,17 @@ def _pick(builder: Any, vector: Any, places: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, _vector(_I32, places))
 
 
+def _repeat(builder: Any, value: Any, count: int) -> Any:
+    vector = ir.VectorType(value.type, count)(None)
+    return _pick(builder, builder.insert_element(vector, value, _I32(0)), [0] * count)
+
+
 def _block(builder: Any, blocks: Memory, number: Any) -> Any:
-    return blocks.load(builder.mul(number, _I64(64)), 64)
+    return blocks.load(blocks.row(number), 64)
 
 
 def _set_block(builder: Any, blocks: Memory, number: Any, values: Any) -> None:
-    blocks.store(builder.mul(number, _I64(64)), values)
+    blocks.store(blocks.row(number), values)
 
 
 @operation
@@ -52,6 +58,15 @@ def peek(builder: Any, data: Memory, position: Any) -> Any:
     """A word whose top 57 bits or more are those from a bit position on. Reads 8 bytes."""
     word = builder.bitcast(data.load(builder.lshr(position, _I64(3)), 8), _I64)
     return builder.shl(builder.bswap(word), builder.and_(position, _I64(7)))
+
+
+@operation
+def prefetch(builder: Any, data: Memory, index: Any) -> None:
+    """Start to bring a byte into the cache."""
+    address = data.pointer(index, 1)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # to read, keep close, data
 
 
 @operation
@@ -86,6 +101,18 @@ def copy_chunk(builder: Any, source: Memory, start: Any, target: Memory, to: Any
 
 
 @operation
+def copy_chunk_at_bit(builder: Any, source: Memory, position: Any, target: Memory, to: Any) -> None:
+    """Copy CHUNK bytes' worth of bits. Reads one byte more."""
+    start = builder.lshr(position, _I64(3))
+    used = builder.trunc(builder.and_(position, _I64(7)), _I8)
+    first, second = (source.load(builder.add(start, _I64(i)), CHUNK) for i in (0, 1))
+    left = _repeat(builder, used, CHUNK)
+    right = _repeat(builder, builder.sub(_I8(7), used), CHUNK)  # and one more, as 8 is undefined
+    rest = builder.lshr(builder.lshr(second, _vector(_I8, [1] * CHUNK)), right)
+    target.store(to, builder.or_(builder.shl(first, left), rest))
+
+
+@operation
 def clear(builder: Any, blocks: Memory, number: Any) -> None:
     _set_block(builder, blocks, number, _vector(_I16, [0] * 64))
 
@@ -98,26 +125,43 @@ def nonzero_mask(builder: Any, blocks: Memory, number: Any) -> Any:
 
 
 @operation
-def multiply(builder: Any, blocks: Memory, number: Any, factors: Memory) -> None:
-    product = builder.mul(_block(builder, blocks, number), factors.load(_I64(0), 64))
-    _set_block(builder, blocks, number, product)
+def widen(builder: Any, source: Memory, start: Any, target: Memory, to: Any) -> None:
+    """Copy SPAN int8 values to an array of int16."""
+    target.store(to, builder.sext(source.load(start, SPAN), ir.VectorType(_I16, SPAN)))
+
+
+@operation
+def turn_block(
+    builder: Any, blocks: Memory, number: Any, swap: Any, signs: Memory, target: Memory, to: Any
+) -> None:
+    """Swap the axes of a block in zigzag order if asked, then multiply it by `signs`."""
+    block, factors = _block(builder, blocks, number), signs.load(_I64(0), 64)
+    with builder.if_else(builder.trunc(swap, ir.IntType(1))) as (swapped, straight):
+        with swapped:
+            _set_block(
+                builder, target, to, builder.mul(_pick(builder, block, SWAPPED.tolist()), factors)
+            )
+        with straight:
+            _set_block(builder, target, to, builder.mul(block, factors))
 
 
 @operation
 def dequantise(
-    builder: Any, blocks: Memory, number: Any, steps: Memory, target: Memory, to: Any
+    builder: Any, blocks: Memory, number: Any, steps: Memory, row: Any, target: Memory, to: Any
 ) -> None:
-    values = builder.sitofp(_block(builder, blocks, number), ir.VectorType(_FLOAT, 64))
-    _set_block(builder, target, to, builder.fmul(values, steps.load(_I64(0), 64)))
+    """Store a block as floats, row by row."""
+    block = _pick(builder, _block(builder, blocks, number), UNZIGZAG.tolist())
+    values = builder.sitofp(block, ir.VectorType(_FLOAT, 64))
+    _set_block(builder, target, to, builder.fmul(values, _block(builder, steps, row)))
 
 
 @operation
 def quantise(
-    builder: Any, blocks: Memory, number: Any, per_step: Memory, target: Memory, to: Any
+    builder: Any, blocks: Memory, number: Any, per_step: Memory, row: Any, target: Memory, to: Any
 ) -> None:
     """Scale, clamp and round a block of floats, and store it in zigzag order."""
-    values = builder.fmul(_block(builder, blocks, number), per_step.load(_I64(0), 64))
-    for inside, limit in (("<", LARGEST_COEFFICIENT), (">", -LARGEST_COEFFICIENT)):
+    values = builder.fmul(_block(builder, blocks, number), _block(builder, per_step, row))
+    for inside, limit in (("<", _LARGEST_COEFFICIENT), (">", -_LARGEST_COEFFICIENT)):
         limits = _vector(_FLOAT, [float(limit)] * 64)
         values = builder.select(builder.fcmp_ordered(inside, values, limits), values, limits)
     # Floats this large have no fraction, so the sum's low bits are the nearest integer.
@@ -143,8 +187,7 @@ def blend(
             right_row = right.load(item(right_block, 8 * k), 8)
             for row in range(8):
                 weight = left.load(item(left_block, 8 * row + k))
-                weights = builder.insert_element(right_row, weight, _I32(0))
-                term = builder.fmul(_pick(builder, weights, [0] * 8), right_row)
+                term = builder.fmul(_repeat(builder, weight, 8), right_row)
                 sums[row] = builder.fadd(sums[row], term) if sums[row] else term
     for row in range(8):
         out.store(item(to, 8 * row), sums[row])

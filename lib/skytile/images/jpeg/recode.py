@@ -1,115 +1,160 @@
-"""Makes a new scan of a patch of the source: upright, and with its corner on the MCU grid."""
+"""Makes the scan of a patch from the scan of its source."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from skytile.core.arrays import Ints
 from skytile.images.jpeg.coefficients import (
     LONGEST_BLOCK_BYTES,
+    READ_AT_ONCE,
+    Blocks,
+    Codes,
     Reader,
-    couples_for,
-    read_two,
-    write_ac,
+    blocks_to_write,
+    read_blocks,
+    reader_for,
+    standard_codes,
+    write_block,
 )
 from skytile.images.jpeg.compiling import inline, kernel
-from skytile.images.jpeg.huffman import dc_codes, symbol_lookup, write_dc
-from skytile.images.jpeg.markers import Layout
-from skytile.images.jpeg.operations import blend, dequantise, get, multiply, put, quantise
-from skytile.images.jpeg.planes import Plane, plan_plane
+from skytile.images.jpeg.geometry import SWAPPED, UNZIGZAG, Turn
+from skytile.images.jpeg.markers import Layout, standard_components
+from skytile.images.jpeg.operations import (
+    blend,
+    dequantise,
+    get,
+    prefetch,
+    put,
+    quantise,
+    turn_block,
+)
+from skytile.images.jpeg.patches import Plane, Rectangle, Singles, plan_patch
 from skytile.images.jpeg.scan import LONGEST_STREAM, Scan, empty_scan, table_pairs
-from skytile.images.jpeg.turning import Turn
+from skytile.images.jpeg.scratch import scratch
 
 MOST_BLOCKS = LONGEST_STREAM // LONGEST_BLOCK_BYTES
 
 
-def recode(
-    layout: Layout, scan: Scan, turn: Turn, patch: Ints, quality: int
-) -> tuple[Layout, Scan]:
-    """The patch is x, y, width and height on the upright, padded grid, of MOST_BLOCKS at most.
+class _Source(NamedTuple):
+    reader: Reader
+    pairs: Ints  # of Huffman tables, for each component
+    swap: bool
+    signs: Blocks
+    planes: tuple[Plane, ...]  # always three, so that grey needs no second compilation
 
-    Its scan is good until this thread makes another.
+
+class _Shifter(NamedTuple):
+    steps: Singles  # of each component of the source, row by row
+    per_step: Singles  # of the patch
+    lines: Singles  # room for two of each component
+
+
+class _Target(NamedTuple):
+    scan: Scan
+    owners: Ints
+    codes: Codes
+    tables: Ints  # which codes each block of an MCU uses
+    last_dc: Ints  # of each component
+
+
+def recode(
+    layout: Layout, scan: Scan, turn: Turn, rectangle: Rectangle, quality: int
+) -> tuple[Layout, Scan]:
+    """A patch of MOST_BLOCKS at most. Its scan is good until this thread makes another.
+
+    A component that needs no shift keeps its coefficients, whatever `quality` is.
     """
-    mcus = -(-patch[2:] // turn.upright(layout.mcu_size))
-    count = len(layout.components)
-    plans = [plan_plane(layout, i, turn, patch[:2], mcus, quality) for i in range(count)]
-    components, planes = zip(*plans, strict=True)
-    width, height = patch[2:].tolist()
-    made = replace(layout, width=width, height=height, components=components, restart=0)
+    made, planes, signs = plan_patch(layout.geometry, turn, rectangle)
+    tables = np.array([0, 0, 0] if layout.is_rgb else [0, 1, 1])
+    steps = np.array([c.steps for c in layout.components])[:, SWAPPED if turn.swap else slice(None)]
+    components = []
+    for i, plane in enumerate(planes):
+        component = standard_components(quality)[tables[i]]._replace(id=layout.components[i].id)
+        shifts = plane.shifts_x or plane.shifts_y
+        components.append(component if shifts else component._replace(steps=(*steps[i].tolist(),)))
+    pairs, pair_of = table_pairs(layout)
+    source = _Source(reader_for(scan, pairs), pair_of, turn.swap, signs, (planes * 3)[:3])
+    longest = max(len(plane.columns) for plane in planes)
+    shifter = _Shifter(
+        steps.take(UNZIGZAG, 1).astype(np.float32),
+        1 / np.array([c.steps for c in components], np.float32).clip(1).take(UNZIGZAG, 1),
+        scratch("lines", 2 * len(planes) * longest * 64, np.float32).reshape(-1, 64),
+    )
     out = empty_scan("patch", LONGEST_BLOCK_BYTES * made.blocks, made.blocks)
-    pairs, _ = table_pairs(layout)
-    reader = Reader(scan, symbol_lookup(pairs), couples_for(pairs))
-    codes = dc_codes(tuple(c.dc_table for c in components))
-    across, down = mcus.tolist()
-    # Always three planes, so that grey needs no second compilation.
-    _recode(reader, (planes * 3)[:3], across, down, codes, np.zeros(count, np.int64), out)
-    return made, out
+    last_dc = np.zeros(len(planes), np.int64)
+    target = _Target(out, made.owners, standard_codes(), tables[made.owners], last_dc)
+    across, down = made.mcus.tolist()
+    blocks = blocks_to_write((across + READ_AT_ONCE) * len(made.owners))
+    _recode(source, shifter, target, across * len(made.owners), down, blocks)
+    return layout._replace(geometry=made, components=tuple(components), restart=0), out
 
 
 @inline
-def _shift_line(plane: Plane, line: int, to: int) -> None:
-    """Take source line `line` from `plane.blocks[to:]`, and leave the line that it completes."""
-    along_x, along_y, steps, weights, per_step, lines = plane.shift
-    width = len(plane.columns)
-    new, old = line % 2 * width, (line + 1) % 2 * width
+def _read_line(source: _Source, component: int, line: int, blocks: Blocks, to: int) -> None:
+    reader, plane = source.reader, source.planes[component]
+    columns, start = plane.columns, get(plane.rows, line)
+    for i in range(0, len(columns), READ_AT_ONCE):
+        if source.swap and component == 0:  # Each block is in another row of the source.
+            for j in range(i + READ_AT_ONCE, min(i + 2 * READ_AT_ONCE, len(columns))):
+                prefetch(reader.scan.bits, get(reader.scan.ac_starts, start + get(columns, j)) >> 3)
+        a, b = start + get(columns, i), start + get(columns, i + 1)
+        c, d = start + get(columns, i + 2), start + get(columns, i + 3)
+        read_blocks(reader, get(source.pairs, component), (a, b, c, d))
+        for row in range(READ_AT_ONCE):
+            place = to + get(plane.places, i + row)
+            turn_block(reader.blocks, row, source.swap, source.signs, blocks, place)
+
+
+@inline
+def _shift_line(
+    shifter: _Shifter, plane: Plane, component: int, line: int, blocks: Blocks, to: int
+) -> None:
+    """Replace the line just read by the shifted line that it completes."""
+    steps, per_step, lines = shifter
+    width, room = len(plane.columns), len(lines) // (2 * len(steps))
+    new, old = (2 * component + line % 2) * room, (2 * component + 1 - line % 2) * room
     for i in range(width):
-        dequantise(plane.blocks, to + i, steps, lines, new + i)
-    if along_x:
+        dequantise(blocks, to + get(plane.places, i), steps, component, lines, new + i)
+    if plane.shifts_x:
         width -= 1
         for i in range(new, new + width):
-            blend(lines, i, i + 1, weights, 0, 1, lines, i)
-    if along_y:
+            blend(lines, i, i + 1, plane.weights, 0, 1, lines, i)
+    if plane.shifts_y:
         if line == 0:
             return
         for i in range(width):
-            blend(weights, 2, 3, lines, old + i, new + i, lines, old + i)
+            blend(plane.weights, 2, 3, lines, old + i, new + i, lines, old + i)
         new = old
     for i in range(width):
-        quantise(lines, new + i, per_step, plane.blocks, to + i)
-
-
-@inline
-def _fill_row(reader: Reader, plane: Plane, row: int) -> None:
-    """Leave in `plane.blocks` the lines of one row of MCUs."""
-    columns, width, ahead = plane.columns, len(plane.columns), int(plane.shift.along_y)
-    for line in range(row * plane.down + ahead if row else 0, (row + 1) * plane.down + ahead):
-        start, to = get(plane.rows, line), (line - ahead) % plane.down * width
-        for i in range(0, width, 2):
-            first, second = start + get(columns, i), start + get(columns, i + 1)
-            read_two(reader, plane.pair, first, second, plane.places, plane.blocks, to + i)
-        if plane.shift.along_x or plane.shift.along_y:
-            _shift_line(plane, line, to)
-        else:
-            for block in range(to, to + width):
-                multiply(plane.blocks, block, plane.signs)
+        quantise(lines, new + i, per_step, component, blocks, to + get(plane.places, i))
 
 
 @kernel
 def _recode(
-    reader: Reader,
-    planes: tuple[Plane, ...],
-    across: int,
-    down: int,
-    codes: Ints,
-    last_dc: Ints,
-    out: Scan,
+    source: _Source, shifter: _Shifter, target: _Target, row_blocks: int, rows: int, blocks: Blocks
 ) -> None:
-    writer, written = (0, 0), 0
-    for row in range(down):
+    """For each row of MCUs, fill `blocks` line by line, then write them."""
+    out, owners, codes, tables, last_dc = target
+    writer = 0, 0
+    for row in range(rows):
         for component in range(len(last_dc)):
-            _fill_row(reader, planes[component], row)
-        for mcu in range(across):
-            for component in range(len(last_dc)):
-                plane = planes[component]
-                for line in range(plane.down):
-                    first = line * len(plane.columns) + mcu * plane.across
-                    for block in range(first, first + plane.across):
-                        dc = get(plane.blocks, 64 * block)
-                        step = dc - get(last_dc, component)
-                        put(last_dc, component, dc)
-                        writer = write_dc(out.bits, writer, codes, component, step)
-                        put(out.dc, written, dc)
-                        put(out.ac_starts, written, writer[0])
-                        writer = write_ac(out.bits, writer, plane.ac_codes, plane.blocks, block)
-                        put(out.ends, written, writer[0])
-                        written += 1
+            plane = source.planes[component]
+            down, ahead = plane.down, int(plane.shifts_y)
+            for line in range(row * down + ahead if row else 0, (row + 1) * down + ahead):
+                to = (line - ahead) % down * plane.across
+                _read_line(source, component, line, blocks, to)
+                if plane.shifts_x or plane.shifts_y:
+                    _shift_line(shifter, plane, component, line, blocks, to)
+        place = 0
+        for block in range(row_blocks):
+            dc = get(blocks, block * blocks.shape[1])
+            step = dc - get(last_dc, get(owners, place))
+            put(last_dc, get(owners, place), dc)
+            writer, ac_start = write_block(
+                out.bits, writer, codes, get(tables, place), step, blocks, block
+            )
+            put(out.dc, row * row_blocks + block, dc)
+            put(out.ac_starts, row * row_blocks + block, ac_start)
+            put(out.ends, row * row_blocks + block, writer[0])
+            place = place + 1 if place + 1 < len(owners) else 0

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from skytile.core.arrays import Bytes, Ints
 from skytile.images.jpeg.bits import NO_MARKER, SLACK, unstuff
 from skytile.images.jpeg.compiling import inline, kernel
-from skytile.images.jpeg.huffman import Shorts, unpack, value_of
 from skytile.images.jpeg.markers import EOI, RST0, Layout, damaged
 from skytile.images.jpeg.operations import get, peek, put
 from skytile.images.jpeg.scratch import scratch
@@ -21,6 +20,7 @@ from skytile.images.jpeg.walk import (
     Positions,
     machine_for,
     race,
+    read_dc,
     step,
 )
 
@@ -64,33 +64,39 @@ def table_pairs(layout: Layout) -> tuple[tuple[tuple[bytes, bytes], ...], Ints]:
 
 def read_scan(layout: Layout, stream: Bytes) -> Scan | None:
     """The scan, good until this thread reads another, or None if more segments follow it."""
-    if layout.blocks > 4 * len(stream):  # A block takes two bits at least.
+    blocks, owners = layout.geometry.blocks, layout.geometry.owners
+    if blocks > 4 * len(stream):  # A block takes two bits at least.
         raise damaged(_CAUSES[_ENDS_EARLY])
-    scan = empty_scan("source", len(stream), layout.blocks)
-    interval_blocks = layout.restart * len(layout.owners) or layout.blocks
-    intervals = -(-layout.blocks // interval_blocks)
-    bounds = np.empty(intervals + 2, np.int64)  # Some cameras restart once more, before the end.
-    found, marker = unstuff(stream, scan.bits, bounds)
-    if marker & ~7 == RST0:
-        raise damaged("its restart markers are out of order")
-    if marker == NO_MARKER or found < intervals:
-        raise damaged(_CAUSES[_ENDS_EARLY])
-    bounds = bounds[: found + 1]
+    scan = empty_scan("source", len(stream), blocks)
+    interval_blocks = layout.restart * len(owners) or blocks
+    bounds, marker = _unstuff_intervals(stream, scan.bits, -(-blocks // interval_blocks))
     size = bounds[-1] // 8
     scan = scan._replace(bits=scan.bits[: size + SLACK])
     scan.bits[size:] = 0
     pairs, pair_of = table_pairs(layout)
-    machine = machine_for(pairs, tuple(pair_of[layout.owners].tolist()))
+    pair_of_block = pair_of[owners]
+    # Where all blocks are coded alike, a lane cannot tell their places in the MCU and need not.
+    cycle = tuple(pair_of_block.tolist()) if len(pairs) > 1 else (0,)
+    machine = machine_for(pairs, cycle)
     hints = scratch("hints", LANES * LANE_BLOCKS, np.uint32)
-    verdict = _find_ends(
-        scan, machine, bounds, interval_blocks, len(layout.owners), _cuts(bounds), hints
-    )
-    verdict = verdict or _read_dc(
-        scan, machine.symbols, bounds, interval_blocks, layout.owners, pair_of
-    )
-    if verdict:
+    verdict = _find_ends(scan, machine, bounds, interval_blocks, len(cycle), _cuts(bounds), hints)
+    if verdict == _SOUND:
+        last_dc = np.empty(3, np.int64)
+        verdict = _read_dc(scan, machine, bounds, interval_blocks, owners, pair_of_block, last_dc)
+    if verdict != _SOUND:
         raise damaged(_CAUSES[verdict])
     return scan if marker == EOI else None
+
+
+def _unstuff_intervals(stream: Bytes, bits: Bytes, intervals: int) -> tuple[Ints, int]:
+    """The bounds of the restart intervals in `bits`, and the marker after the last."""
+    bounds = np.empty(intervals + 2, np.int64)  # Some cameras restart once more, before the end.
+    found, marker = unstuff(stream, bits, bounds)
+    if marker & ~7 == RST0:
+        raise damaged("its restart markers are out of order")
+    if marker == NO_MARKER or found < intervals:
+        raise damaged(_CAUSES[_ENDS_EARLY])
+    return bounds[: found + 1], marker
 
 
 def _cuts(bounds: Ints) -> Ints:
@@ -103,7 +109,7 @@ def _cuts(bounds: Ints) -> Ints:
 
 @inline
 def _is_padding(bits: Bytes, start: int, stop: int) -> bool:
-    while start < stop and not 0 < get(bits, start) < 255:
+    while start < stop and get(bits, start) in (0, 0xFF, get(bits, stop - 1)):
         start += 1
     return start >= stop
 
@@ -114,7 +120,7 @@ def _find_ends(
     machine: Machine,
     bounds: Ints,
     interval_blocks: int,
-    mcu_blocks: int,
+    cycle: int,
     cuts: Ints,
     hints: Positions,
 ) -> int:
@@ -129,7 +135,7 @@ def _find_ends(
         position, stop = get(bounds, interval), get(bounds, interval + 1)
         last = min(block + interval_blocks, len(ends))
         while block < last:
-            place = block % mcu_blocks
+            place = block % cycle
             lane = 0, position, place * BLOCK_STATES, block
             while lane[3] == block:
                 lane = step(machine, bits, ends, lane)
@@ -147,7 +153,7 @@ def _find_ends(
             while hint < hints_end and get(hints, hint) < position:
                 hint += 1
             met = hint < hints_end and get(hints, hint) == position
-            if met and hint % LANE_BLOCKS % mcu_blocks == place:
+            if met and hint % LANE_BLOCKS % cycle == place:
                 for _ in range(min(hints_end - hint - 1, last - block)):
                     if not INVALID < get(hints, hint + 1) <= stop:
                         break
@@ -162,23 +168,28 @@ def _find_ends(
 
 @kernel
 def _read_dc(
-    scan: Scan, symbols: Shorts, bounds: Ints, interval_blocks: int, owners: Ints, pair_of: Ints
+    scan: Scan,
+    machine: Machine,
+    bounds: Ints,
+    interval_blocks: int,
+    owners: Ints,
+    pair_of_block: Ints,
+    last_dc: Ints,
 ) -> int:
     """Fill `scan.dc` and `scan.ac_starts`."""
     bits, dc, ac_starts, ends = scan
     seen = 0
     for first in range(0, len(ends), interval_blocks):
-        position = get(bounds, first // interval_blocks)
-        values = place = 0  # 16 bits for each component
+        position, place = get(bounds, first // interval_blocks), 0
+        for component in range(len(last_dc)):
+            put(last_dc, component, 0)
         for block in range(first, min(first + interval_blocks, len(ends))):
-            component = get(owners, place)
-            place = place + 1 if place + 1 < len(owners) else 0
-            word = peek(bits, position)
-            used, size, _ = unpack(symbols, 2 * get(pair_of, component), word)
-            values += value_of(word, used, size) << 16 * component
-            raised = (values + 0x0400_0400_0400) >> 16 * component
-            seen |= raised
-            put(dc, block, raised - 1024)
+            used, difference = read_dc(machine, get(pair_of_block, place), peek(bits, position))
+            value = get(last_dc, get(owners, place)) + difference
+            put(last_dc, get(owners, place), value)
+            put(dc, block, value)
             put(ac_starts, block, position + used)
+            seen |= value + 1024
             position = get(ends, block)
-    return _OUT_OF_RANGE if seen & 0xF800 else _SOUND
+            place = place + 1 if place + 1 < len(owners) else 0
+    return _SOUND if 0 <= seen < 2048 else _OUT_OF_RANGE

@@ -1,16 +1,15 @@
 """Copies the blocks of windows that start on the MCU grid into JPEG files of their own."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from skytile.core.arrays import Bytes, Ints
-from skytile.images.jpeg.bits import SLACK, copy, stuff, write
+from skytile.images.jpeg.bits import SLACK, Writer, copy, stuff, write
 from skytile.images.jpeg.compiling import inline, kernel
-from skytile.images.jpeg.huffman import dc_codes, with_every_dc_size, write_dc
+from skytile.images.jpeg.huffman import code_lookup, with_every_dc_size
 from skytile.images.jpeg.markers import EOI, Layout, standard_components, write_header
-from skytile.images.jpeg.operations import CHUNK, copy_chunk, get, put
+from skytile.images.jpeg.operations import CHUNK, bit_length, copy_chunk, get, put
 from skytile.images.jpeg.scan import Scan
 from skytile.images.jpeg.scratch import scratch
 
@@ -27,23 +26,27 @@ class _Source(NamedTuple):
 
 
 def splice(layout: Layout, scan: Scan, windows: Ints) -> list[memoryview]:
+    geometry = layout.geometry
     layout, run = _with_full_dc_tables(layout)
-    codes = dc_codes(tuple(c.dc_table for c in layout.components))
-    source = _Source(scan, layout.owners, int(layout.mcus[0]), run, codes, np.empty(3, np.int64))
+    codes = code_lookup(tuple(c.dc_table for c in layout.components))
+    source = _Source(
+        scan, geometry.owners, int(geometry.mcus[0]), run, codes, np.empty(3, np.int64)
+    )
     header, size_at = write_header(layout)
     head = np.frombuffer(header + bytes(CHUNK), np.uint8)
-    sizes = -(-windows[:, 2:] // layout.mcu_size)
-    boxes = np.hstack([windows[:, :2] // layout.mcu_size, sizes, windows[:, 2:]])
-    blocks = sizes.prod(1) * len(layout.owners)
+    sizes = -(-windows[:, 2:] // geometry.mcu_size)
+    boxes = np.concatenate([windows[:, :2] // geometry.mcu_size, sizes, windows[:, 2:]], axis=1)
+    blocks = (sizes.prod(1) * len(geometry.owners)).tolist()
     stream_bytes = int(scan.ends[-1]) // 8
-    bits = scratch("tile", stream_bytes + _LONGEST_DC_BYTES * blocks.max() + SLACK, np.uint8)
-    likely_bytes = blocks * (1.1 * stream_bytes / layout.blocks) + len(header)
+    bits = scratch("tile", stream_bytes + _LONGEST_DC_BYTES * max(blocks) + SLACK, np.uint8)
+    # The tiles share one buffer, or a few where their windows are busier than the rest.
+    likely_bytes = [int(1.1 * stream_bytes * n / geometry.blocks) + len(head) for n in blocks]
+    room = 2 * max(likely_bytes)
     tiles: list[memoryview] = []
-    shortfall = 2 * int(likely_bytes.max())
     while (done := len(tiles)) < len(windows):
-        out = np.empty(int(likely_bytes[done:].sum()) + shortfall, np.uint8)
+        out = np.empty(sum(likely_bytes[done:]) + room, np.uint8)
         ends = np.zeros(len(windows) - done + 1, np.int64)
-        count, shortfall = _write_tiles(source, boxes[done:], head, size_at, bits, out, ends)
+        count, room = _write_tiles(source, boxes[done:], head, size_at, bits, out, ends)
         files, offsets = out.data, ends.tolist()
         tiles += [files[offsets[i] : offsets[i + 1]] for i in range(count)]
     return tiles
@@ -51,14 +54,22 @@ def splice(layout: Layout, scan: Scan, windows: Ints) -> list[memoryview]:
 
 def _with_full_dc_tables(layout: Layout) -> tuple[Layout, int]:
     """A tile's rows start with DC steps of any size. Also gives the MCUs to copy in one run."""
-    run = layout.restart or layout.blocks
+    run = layout.restart or layout.geometry.blocks
     components = []
     for component in layout.components:
         table = with_every_dc_size(component.dc_table)
         if table is None:  # With another table, every DC step must be written anew.
             table, run = standard_components(50)[0].dc_table, 1
         components.append(component._replace(dc_table=table))
-    return replace(layout, components=tuple(components)), run
+    return layout._replace(components=tuple(components)), run
+
+
+@inline
+def _write_dc(out: Bytes, writer: Writer, codes: Ints, component: int, step: int) -> Writer:
+    size = bit_length(abs(step))
+    code = get(codes, component << 8 | size)
+    value = (step - (step < 0)) & (1 << size) - 1
+    return write(out, writer, code >> 5 << size | value, (code & 31) + size)
 
 
 @inline
@@ -78,7 +89,7 @@ def _join_rows(source: _Source, left: int, top: int, across: int, down: int, out
                 block, component = mcu * mcu_blocks + place, get(owners, place)
                 step = get(dc, block) - get(last_dc, component)
                 put(last_dc, component, get(dc, block))
-                writer = write_dc(out, writer, source.dc_codes, component, step)
+                writer = _write_dc(out, writer, source.dc_codes, component, step)
                 # The rest of the run follows the first MCU unchanged.
                 through = block if place + 1 < mcu_blocks else run_end * mcu_blocks - 1
                 writer = copy(out, writer, bits, get(ac_starts, block), get(ends, through))

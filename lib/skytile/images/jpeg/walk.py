@@ -13,7 +13,14 @@ from numpy.typing import NDArray
 
 from skytile.core.arrays import Bytes, Ints
 from skytile.images.jpeg.compiling import inline, kernel
-from skytile.images.jpeg.huffman import TABLES_KEPT, TO_THE_END, Shorts, symbol_lookup, unpack
+from skytile.images.jpeg.huffman import (
+    TABLES_KEPT,
+    TO_THE_END,
+    Shorts,
+    symbol_lookup,
+    unpack,
+    value_of,
+)
 from skytile.images.jpeg.markers import MOST_BLOCKS_IN_MCU
 from skytile.images.jpeg.operations import get, peek, put, top
 
@@ -42,6 +49,7 @@ Lane = tuple[int, int, int, int]
 class Machine(NamedTuple):
     states: Shorts
     skips: Shorts  # bits used | coefficients passed << 8, or 0 to read a single long symbol
+    dc_steps: NDArray[np.int16]  # the value << 4 | bits used, or 0 likewise
     symbols: Shorts
 
 
@@ -49,8 +57,10 @@ class Machine(NamedTuple):
 def machine_for(pairs: tuple[tuple[bytes, bytes], ...], pair_of_block: tuple[int, ...]) -> Machine:
     symbols = symbol_lookup(pairs)
     skips = np.zeros((3 * len(pairs) + 1, 1 << _LOOK), np.uint16)
-    _fill_skips(symbols, skips)
-    return Machine(_states(pair_of_block), skips, symbols)
+    dc_steps = np.zeros((len(pairs), 1 << _LOOK), np.int16)
+    machine = Machine(_states(pair_of_block), skips, dc_steps, symbols)
+    _fill(machine)
+    return machine
 
 
 @lru_cache(TABLES_KEPT)
@@ -67,7 +77,13 @@ def _states(pair_of_block: tuple[int, ...]) -> Shorts:
 
 
 @kernel
-def _fill_skips(symbols: Shorts, skips: Shorts) -> None:
+def _fill(machine: Machine) -> None:
+    skips, dc_steps, symbols = machine[1:]
+    for entry in range(dc_steps.size):
+        word = entry << 64 - _LOOK
+        used, size, _ = unpack(symbols, 2 * (entry >> _LOOK), word)
+        if used <= _LOOK:
+            put(dc_steps, entry, value_of(word, used, size) << 4 | used)
     for row in range(len(skips) - 1):
         pair, kind = row // 3, row % 3
         reach = 0 if kind == _ONE_SYMBOL else _REACH
@@ -80,6 +96,16 @@ def _fill_skips(symbols: Shorts, skips: Shorts) -> None:
                     break
                 total, passed = total + used, min(passed + advance, TO_THE_END)
             put(skips, row << _LOOK | prefix, total | passed << 8)
+
+
+@inline
+def read_dc(machine: Machine, pair: int, word: int) -> tuple[int, int]:
+    """The bits used by the DC step that starts a word, and its value."""
+    entry = get(machine.dc_steps, pair * machine.dc_steps.shape[1] + top(word, _LOOK))
+    if entry:
+        return entry & 15, entry >> 4
+    used, size, _ = unpack(machine.symbols, 2 * pair, word)
+    return used, value_of(word, used, size)
 
 
 @inline
@@ -146,6 +172,6 @@ def race(
         for _ in range(rounds):
             a, b = step(machine, bits, ends, a), step(machine, bits, ends, b)
             c, d = step(machine, bits, ends, c), step(machine, bits, ends, d)
-            for _ in range(2):
+            for _ in range(_ROUND_BLOCKS - 1):
                 a, b = _quick_step(machine, ends, a), _quick_step(machine, ends, b)
                 c, d = _quick_step(machine, ends, c), _quick_step(machine, ends, d)

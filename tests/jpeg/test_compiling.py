@@ -1,0 +1,76 @@
+"""The compiled code's cache, on a fresh copy of the package."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import skytile
+from skytile.images.jpeg import bits, coefficients, cut_jpeg, huffman, recode, scan, splice, walk
+from support.jpegs import encode, random_style, random_windows, scene
+
+RUN_A_KERNEL = """
+import sys
+import numpy as np
+from skytile.images.jpeg.bits import unstuff
+stream = np.frombuffer(b"a\\xff\\0b\\xff\\xd9", np.uint8)
+assert unstuff(stream, np.zeros(9, np.uint8), np.zeros(3, np.int64)) == (1, 0xD9)
+print("loaded" if unstuff.stats.cache_hits else "compiled", "numba.np.linalg" in sys.modules)
+"""
+COMPILED, LOADED = "compiled True", "loaded False"
+
+
+@pytest.fixture
+def package(tmp_path):
+    skip = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(skytile.__file__).parent, tmp_path / "skytile", ignore=skip)
+    return tmp_path / "skytile/images/jpeg"
+
+
+def run(package, count=1):
+    root = package.parents[2]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    env |= {"HOME": str(root / "home"), "XDG_CACHE_HOME": str(root / "home")}
+    command = [sys.executable, "-c", RUN_A_KERNEL]
+    started = [
+        subprocess.Popen(command, cwd=root, env=env, stdout=subprocess.PIPE, text=True)
+        for _ in range(count)
+    ]
+    return [process.communicate()[0].strip() for process in started]
+
+
+def test_processes_compile_at_once_and_again_after_any_change(package):
+    assert {COMPILED} <= set(run(package, 3)) <= {COMPILED, LOADED}
+    assert run(package) == [LOADED]
+    with (package / "operations.py").open("a") as file:
+        file.write("# changed\n")
+    assert run(package) == [COMPILED]
+
+
+def test_a_read_only_install_caches_at_home_or_not_at_all(package):
+    # A file in a folder's place stops even root from writing there.
+    (package / "__pycache__").touch()
+    home = package.parents[2] / "home"
+    home.touch()
+    assert run(package) == [COMPILED]
+    home.unlink()
+    assert run(package) + run(package) == [COMPILED, LOADED]
+
+
+def test_each_kernel_is_compiled_once_for_all_kinds_of_input():
+    rng = np.random.default_rng(0)
+    for number in range(40):
+        data = encode(scene(rng, 40, 40), random_style(rng))
+        windows = np.asfortranarray(random_windows(rng, (40, 40), 1 + number % 3), np.int32)
+        cut_jpeg(bytearray(data) if number % 2 else data, windows, 1 + number % 8, 95)
+    counts = {
+        name: len(value.signatures)
+        for module in (bits, coefficients, huffman, recode, scan, splice, walk)
+        for name, value in vars(module).items()
+        if hasattr(value, "signatures")
+    }
+    assert set(counts.values()) == {1}, counts
