@@ -1,0 +1,140 @@
+"""One export, from the first check to the last file."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from skytile.core.errors import SkytileError, UsageError
+from skytile.core.progress import Progress, silent
+from skytile.core.recipe import SPLITS, UNLABELLED
+from skytile.core.threads import map_ahead, usable_cores
+from skytile.dataset.manifests import read_manifests
+from skytile.dataset.reader import Reader
+from skytile.dataset.snapshot import Shard, snapshot_numbers
+from skytile.export.coco import Coco
+from skytile.export.folder import Folder
+from skytile.export.layout import Copied, Layout
+from skytile.export.shapes import labelled_kinds
+from skytile.export.yolo import Yolo
+from skytile.storage import Store
+
+_LAYOUTS: dict[str, type[Yolo | Coco]] = {"yolo": Yolo, "coco": Coco}
+_TILES_A_TASK = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Exported:
+    out: str
+    snapshot: int
+    format: str
+    shapes: str
+    tiles: int
+    splits: dict[str, int]  # tiles
+    files_written: int
+    files_removed: int
+    remarks: list[str]
+
+
+def export(
+    data: Reader,
+    out: Store,
+    folder_format: str,
+    shapes: str | None = None,
+    progress: Progress = silent,
+) -> Exported:
+    """Bring `out` up to date with a snapshot. By default, `shapes` is what most objects have."""
+    _refuse_place(data, out)
+    # To a trainer, an image with no labels is background, so `unlabelled` stays behind.
+    shards = [shard for split in SPLITS for shard in data.shard_entries(split)]
+    if not shards:
+        raise SkytileError(f"{data.store.url} has no labelled tiles; add labels and tile it again")
+    splits = {shard.split: data.snapshot.counts.splits[shard.split].tiles for shard in shards}
+    kinds = labelled_kinds(data)
+    shapes = shapes or max(kinds, key=kinds.__getitem__, default="boxes")
+    layout = _LAYOUTS[folder_format](data, list(splits), shapes, out.url)
+
+    folder, indexes = Folder(out), layout.index_paths()
+    folder.claim({*indexes, *_tile_paths(data, shards, layout)}, indexes)
+    tasks = [
+        (shard, range(shard.tiles)[start : start + _TILES_A_TASK])
+        for shard in shards
+        for start in range(0, shard.tiles, _TILES_A_TASK)
+    ]
+    at_once = max(out.requests_at_once, data.store.requests_at_once, usable_cores())
+    with progress("Exporting", sum(splits.values()), "tiles") as advance:
+        for split, tiles in map_ahead(partial(_copy, data, layout, folder), tasks, at_once):
+            layout.add(split, tiles)
+            advance(len(tiles))
+    for path in indexes:
+        folder.put(path, layout.index(path))
+    folder.close()
+
+    remarks = [*layout.remarks(), *_left_behind(data, kinds, shapes), *_strangers(folder)]
+    totals = (sum(splits.values()), splits, len(folder.written), len(folder.removed))
+    return Exported(out.url, data.snapshot.number, folder_format, shapes, *totals, remarks)
+
+
+def _refuse_place(data: Reader, out: Store) -> None:
+    if _is_within(out.url, data.store.url) or snapshot_numbers(out):
+        raise UsageError(f"{out.url} is in a dataset; export to a folder outside it")
+    if _is_within(out.url, data.snapshot.source):
+        raise UsageError(
+            f"{out.url} is in SOURCE, where the next run would take its tiles for sources; "
+            "export to a folder outside it"
+        )
+
+
+def _is_within(inner: str, outer: str) -> bool:
+    inner, outer = (
+        (url.replace("s3a://", "s3://") if "://" in url else os.path.realpath(url)).rstrip("/")
+        for url in (inner, outer)
+    )
+    return f"{inner}/".startswith(f"{outer}/")
+
+
+def _image_path(split: str, key: str, extension: str) -> str:
+    return f"images/{split}/{key}.{extension}"
+
+
+def _tile_paths(data: Reader, shards: Sequence[Shard], layout: Layout) -> Iterator[str]:
+    """Every path that may be written. Only the shard says which extension each tile has."""
+    tables = read_manifests(data.store, data.snapshot, [each.manifest for each in shards], ["key"])
+    for shard, table in zip(shards, tables, strict=True):
+        for key in table["key"].to_pylist():
+            yield from (_image_path(shard.split, key, each) for each in shard.extensions)
+            yield from layout.label_paths(shard.split, key)
+
+
+def _copy(
+    data: Reader, layout: Layout, folder: Folder, task: tuple[Shard, range]
+) -> tuple[str, list[Copied]]:
+    shard, positions = task
+    copied = []
+    for tile in data.read(shard, positions):
+        # Labels first, so that a failure never leaves an image that looks like background.
+        paths = layout.label_paths(shard.split, tile.key)
+        for path, content in zip(paths, layout.label_files(tile.record), strict=True):
+            folder.put(path, content)
+        folder.put(_image_path(shard.split, tile.key, tile.extension), tile.data)
+        copied.append(Copied(f"{tile.key}.{tile.extension}", tile.record))
+    return shard.split, copied
+
+
+def _left_behind(data: Reader, kinds: Counter[str], shapes: str) -> Iterator[str]:
+    for kind, count in kinds.items():
+        if kind != shapes:
+            yield f"Objects labelled as {kind} and written as {shapes} (see --shapes): {count:,}."
+    if tiles := sum(shard.tiles for shard in data.shard_entries(UNLABELLED)):
+        yield f"Unlabelled tiles left out, as a trainer would take them for background: {tiles:,}."
+    if any("tif" in shard.extensions for shard in data.snapshot.shards):
+        yield "Some tiles are TIFF, which few trainers read; `tile --codec jpeg` gives 8-bit ones."
+
+
+def _strangers(folder: Folder) -> Iterator[str]:
+    if inside := [path for path in folder.strangers if path.startswith("images/")]:
+        yield f"Files in images/ that are not skytile's and were left alone: {len(inside):,}."
+    caches = [path for path in folder.strangers if path.endswith(".cache")]
+    if caches and any(path.startswith("labels/") for path in folder.written):
+        yield f"Delete {', '.join(caches)}: YOLO keeps old labels there while sizes stay the same."

@@ -1,0 +1,44 @@
+"""What a format adds to the copied images."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from skytile.dataset.reader import Reader
+from skytile.dataset.sample import Record
+
+
+class Copied(NamedTuple):
+    name: str  # of the image file
+    record: Record
+
+
+@dataclass
+class Layout(ABC):
+    data: Reader
+    splits: Sequence[str]  # those that have tiles
+    shapes: str
+    url: str
+
+    @abstractmethod
+    def index_paths(self) -> list[str]:
+        """The files that a trainer is pointed at."""
+
+    @abstractmethod
+    def index(self, path: str) -> bytes:
+        """Asked for once every tile has been added."""
+
+    @abstractmethod
+    def add(self, split: str, tiles: Sequence[Copied]) -> None:
+        """Called in the dataset's order, from one thread."""
+
+    def label_paths(self, split: str, key: str) -> list[str]:
+        return []
+
+    def label_files(self, record: Record) -> list[bytes]:
+        """One for each of `label_paths`. Called from many threads."""
+        return []
+
+    def remarks(self) -> Iterator[str]:
+        yield from ()

@@ -1,0 +1,80 @@
+"""A folder holds one kind of shape, whatever each object was labelled with."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow.compute as pc
+
+from skytile.core.arrays import Floats
+from skytile.core.objects import Outline
+from skytile.dataset.manifests import read_manifest
+from skytile.dataset.reader import Reader
+from skytile.dataset.sample import Record
+
+# The first wins a tie, as it loses the least.
+KINDS = ("polygons", "oriented", "boxes")
+
+
+def labelled_kinds(data: Reader) -> Counter[str]:
+    """How many of the tiled sources' objects have each kind of shape."""
+    kinds = Counter(dict.fromkeys(KINDS, 0))
+    columns = ["status", "label_ignored", "label_outlines", "label_corners"]
+    for path in data.snapshot.sources:
+        table = read_manifest(data.store, data.snapshot, path, columns)
+        table = table.filter(pc.field("status") == "tiled")
+        parts = pc.list_value_length(pc.list_flatten(table["label_outlines"])).to_numpy()
+        polygons = int(np.count_nonzero(parts))
+        oriented = int(np.isfinite(pc.list_flatten(table["label_corners"]).to_numpy()).sum()) // 8
+        objects = int((~pc.list_flatten(table["label_ignored"]).to_numpy()).sum())
+        kinds.update(polygons=polygons, oriented=oriented, boxes=objects - polygons - oriented)
+    return +kinds
+
+
+def outlines_of(record: Record, kind: str) -> Iterator[Outline]:
+    """Each object as polygons, or as the four corners of an oriented box."""
+    objects = record.objects
+    for i, box in enumerate(objects.bbox):
+        outline = objects.segmentation[i] if objects.segmentation else []
+        corners = objects.corners[i] if objects.corners else []
+        if outline and kind == "polygons":
+            yield outline
+        elif outline and not corners:
+            yield [_oriented_box(outline, record) or rectangle(box)]
+        else:
+            yield [corners or rectangle(box)]
+
+
+def rectangle(xywh: list[float]) -> list[float]:
+    x, y, width, height = xywh
+    return [x, y, x + width, y, x + width, y + height, x, y + height]
+
+
+def _oriented_box(outline: Outline, record: Record) -> list[float]:
+    """Empty for an outline with no area."""
+    import shapely
+
+    box = shapely.oriented_envelope(shapely.multipoints(np.concatenate(outline).reshape(-1, 2)))
+    corners = shapely.get_coordinates(box)[:4].clip(0, (record.width, record.height))
+    return corners.ravel().tolist() if box.area else []
+
+
+def area_of(outline: Outline) -> float:
+    rings = ((ring[::2], ring[1::2]) for ring in outline)
+    return sum(
+        abs(sum(xs[i - 1] * ys[i] - xs[i] * ys[i - 1] for i in range(len(xs)))) / 2
+        for xs, ys in rings
+    )
+
+
+def joined(outline: Outline) -> Floats:
+    """(n, 2): the parts as one ring, linked there and back by bridges that have no area."""
+    ring, *others = (np.reshape(part, (-1, 2)) for part in outline)
+    for other in others:
+        from scipy.spatial import KDTree
+
+        distances, nearest = KDTree(ring).query(other)
+        end = distances.argmin()
+        start = nearest[end]
+        ring = np.vstack([ring[: start + 1], other[end:], other[: end + 1], ring[start:]])
+    return ring
