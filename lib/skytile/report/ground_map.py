@@ -1,0 +1,175 @@
+"""The map: a panel for each site, and one that shows where the sites are."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import floor, isqrt, log10
+from typing import NamedTuple
+
+import numpy as np
+
+from skytile.core.arrays import Floats
+from skytile.core.source import Source
+from skytile.core.splits.footprints import project, wrapped
+from skytile.report.drawing import dots_path, rings_path, sample
+from skytile.report.sites import Located, locate, metres_from, sites_of, zone_rectangles
+
+WIDTH, HEIGHT = 1000, 750  # of a panel, in the SVG's units
+_MARGIN = 0.16
+_DENSE = 300  # sources in a panel, from which lines are drawn finer
+_MOST_PANELS = 11
+_MOST_FOOTPRINTS = 25_000
+_MOST_ZONE_CELLS = 40_000
+_MOST_NAMED = 1500  # footprints that show their source's name under the pointer
+# From the bottom up, so that the small splits are never buried.
+_USES = ("unlabelled", "withheld", "train", "mixed", "test", "val")
+
+
+class Mark(NamedTuple):
+    use: str
+    kind: str  # area, dot, or a zone and the edge around its source
+    path: str
+    name: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Panel:
+    layers: dict[str, list[Mark]]  # by use
+    is_dense: bool
+    sources: dict[str, int]  # by use
+    centre: list[float]  # longitude and latitude
+    bar_m: float
+    bar: float  # its length in the panel
+    numbers: list[list[float]]  # where to print 1, 2, ...
+    flights: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class GroundMap:
+    panels: list[Panel]
+    overview: Panel | None
+    sites: int
+    placed: int  # sources
+    drawn: int
+    in_panels: int
+    uses: list[str]
+    has_dots: bool
+    has_circles: bool
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Frame:
+    origin: Floats  # longitude and latitude of the middle of a panel
+    per_metre: float
+
+    @classmethod
+    def around(cls, points: Floats) -> "_Frame":
+        offsets = wrapped(points - points[0])
+        origin = wrapped(points[0] + (offsets.min(0) + offsets.max(0)) / 2)
+        spans = np.maximum(np.ptp(metres_from(origin, points), axis=0), 20)
+        return cls(origin, float(((WIDTH, HEIGHT) / spans).min() * (1 - _MARGIN)))
+
+    def place(self, points: Floats) -> Floats:
+        return metres_from(self.origin, points) * self.per_metre + (WIDTH / 2, HEIGHT / 2)
+
+    def panel(self, marks: list[Mark], site: Sequence[Located], numbered: Floats) -> Panel:
+        most = WIDTH / 4 / self.per_metre
+        power = 10.0 ** floor(log10(most))
+        bar_m = max(step * power for step in (1, 2, 5) if step * power <= most)
+        uses = Counter(each.use for each in site)
+        return Panel(
+            {use: [mark for mark in marks if mark.use == use] for use in _USES},
+            len(site) > _DENSE,
+            dict(uses.most_common()),
+            self.origin.tolist(),
+            bar_m,
+            round(bar_m * self.per_metre, 1),
+            self.place(numbered).round().tolist(),
+            sorted({each.flight for each in site}),
+        )
+
+
+def ground_map(sources: Sequence[Source], width_m: float | None) -> GroundMap | None:
+    located = locate(sources, width_m)
+    if not located:
+        return None
+    every_site = sites_of(located)
+    sites = _most_telling(every_site)
+    total = sum(map(len, sites))
+    share = min(1, _MOST_FOOTPRINTS / total)
+    drawn = [
+        [site[i] for i in sample(len(site), max(1, round(len(site) * share)))] for site in sites
+    ]
+    zoned = sum(each.zones is not None for site in drawn for each in site)
+    most_cells = min(64, max(1, isqrt(_MOST_ZONE_CELLS // max(zoned, 1))))
+    panels = [
+        _site_panel(site, some, most_cells, named=total <= _MOST_NAMED)
+        for site, some in zip(sites, drawn, strict=True)
+    ]
+    uses = set().union(*(each.uses for each in located))
+    points = {len(each.outline) for site in drawn for each in site}
+    return GroundMap(
+        panels,
+        _overview(every_site, panels) if len(every_site) > 1 else None,
+        len(every_site),
+        len(located),
+        sum(map(len, drawn)),
+        total,
+        [use for use in ("train", "val", "test", "withheld", "unlabelled") if use in uses],
+        min(points) == 1,
+        max(points) > 4,
+    )
+
+
+def _most_telling(sites: list[list[Located]]) -> list[list[Located]]:
+    """The largest site of each mixture of splits, then the second largest of each, and so on."""
+    turns: Counter[frozenset[str]] = Counter()
+    ranked = []
+    for site in sorted(sites, key=len, reverse=True):
+        mixture = frozenset(each.use for each in site)
+        turns[mixture] += 1
+        ranked.append((turns[mixture], site))
+    ranked.sort(key=lambda pair: pair[0])
+    return sorted((site for _, site in ranked[:_MOST_PANELS]), key=lambda site: site[0].path)
+
+
+def _site_panel(
+    site: Sequence[Located], drawn: Sequence[Located], most_cells: int, named: bool
+) -> Panel:
+    frame = _Frame.around(np.concatenate([each.outline for each in drawn]))
+    marks = [
+        Mark(use, kind, path, each.path if named else "")
+        for each in drawn
+        for use, kind, path in _shapes(each, frame.place(each.outline), most_cells)
+    ]
+    return frame.panel(marks, site, np.empty((0, 2)))
+
+
+def _shapes(source: Located, points: Floats, most_cells: int) -> Iterator[tuple[str, str, str]]:
+    if len(points) == 1:
+        yield source.use, "dot", dots_path(points)
+    elif source.zones is None:
+        yield source.use, "area", rings_path([points])
+    else:
+        rectangles = zone_rectangles(source.zones, most_cells)
+        uses, across, down = map(np.array, zip(*rectangles, strict=True))
+        rings = project(points.view(np.complex128).ravel(), across, down).view(np.float64)
+        for use in np.unique(uses).tolist():
+            yield use, "zone", rings_path(rings[uses == use])
+        yield source.use, "edge", rings_path([points])
+
+
+def _overview(sites: Sequence[Sequence[Located]], panels: Sequence[Panel]) -> Panel:
+    centres = defaultdict(list)
+    for site in sites:
+        use = Counter(each.use for each in site).most_common(1)[0][0]
+        centres[use].append(site[len(site) // 2].centre)
+    frame = _Frame.around(np.concatenate(list(centres.values())))
+    # Rounded, so that thousands of sites cost no more than the dots that can be told apart.
+    marks = [
+        Mark(
+            use, "dot", dots_path(np.unique((frame.place(np.array(some)) / 4).round(), axis=0) * 4)
+        )
+        for use, some in centres.items()
+    ]
+    return frame.panel(marks, [], np.array([panel.centre for panel in panels]))

@@ -1,0 +1,106 @@
+"""Gathering the sections, and filling in the template."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jinja2
+
+from skytile.core.advice import advise
+from skytile.core.errors import SkytileError, UsageError
+from skytile.core.progress import Progress, silent
+from skytile.dataset.reader import Reader
+from skytile.report.census import take_census
+from skytile.report.changes import changes
+from skytile.report.drawing import CLASS_COLOURS
+from skytile.report.gallery import gallery
+from skytile.report.ground_map import HEIGHT, WIDTH, ground_map
+from skytile.report.scatter import SIDE, class_rows, scatter
+from skytile.report.source_grid import source_grid
+from skytile.storage import Location, open_store
+
+_MOST_CHARACTERS = 600  # of any one name or reason
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    out: str
+    bytes: int
+    snapshot: int
+    advice: str | None
+    remarks: list[str]
+
+
+def write_report(
+    data: Reader,
+    out: Location,
+    out_options: Mapping[str, Any] | None = None,
+    source: str | None = None,
+    source_options: Mapping[str, Any] | None = None,
+    progress: Progress = silent,
+) -> Report:
+    folder, name = os.path.split(out)
+    # No file of a dataset or a flight has such a name, so none can be overwritten by a slip.
+    if not name.lower().endswith((".html", ".htm")):
+        raise UsageError(f"--out is {os.fspath(out)!r}; use a file name that ends in .html")
+    store = open_store(folder, out_options)
+
+    census, recipe, remarks = take_census(data, progress), data.recipe, []
+    advice = str(advise(census.sizes)) if len(census.sizes) else None
+    example = None
+    if census.example:
+        open_source = partial(data.source_store, source, source_options)
+        example = source_grid(data, *census.example, open_source)
+        if example.unreadable:
+            remarks.append(
+                f"One source is pieced together from its tiles, as SOURCE was not readable "
+                f"({example.unreadable}); --source says where it is now."
+            )
+    try:
+        changed, incomparable = changes(data), None
+    except SkytileError as error:
+        changed, incomparable = None, f"The previous snapshot cannot be compared: {error}."
+        remarks.append(incomparable)
+
+    overlap = (recipe.tile[0] - recipe.stride_px[0], recipe.tile[1] - recipe.stride_px[1])
+    page = _template().render(
+        name=data.store.url.rstrip("/").rpartition("/")[2],
+        snapshot=data.snapshot,
+        counts=data.snapshot.counts,
+        recipe=recipe,
+        overlap=overlap,
+        sources=census.sources,
+        advice=advice,
+        ground=ground_map(census.sources, recipe.footprint),
+        scatter=scatter(census, recipe.tile, overlap),
+        classes=class_rows(data.snapshot, census),
+        tiles=gallery(data),
+        example=example,
+        changes=changed,
+        incomparable=incomparable,
+    )
+    store.write(name, content := page.encode())
+    return Report(store.url_of(name), len(content), data.snapshot.number, advice, remarks)
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(number="{:,.0f}".format, text=_text)
+    environment.globals.update(COLOURS=CLASS_COLOURS, SIDE=SIDE, WIDTH=WIDTH, HEIGHT=HEIGHT)
+    return environment.get_template("page.html")
+
+
+def _text(value: object) -> str:
+    """Autoescape sees to markup. This shows what would be invisible, or turn a line around."""
+    text = str(value)
+    text = text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}\u2026"
+    hidden = "[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+    return re.sub(hidden, lambda match: ascii(match[0])[1:-1], text)
