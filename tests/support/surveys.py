@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
+import pyarrow as pa
 import shapely
 from PIL import ExifTags, Image
 
@@ -18,6 +19,8 @@ from skytile.core.windows import grid
 from skytile.dataset.source_rows import LIGHT, table_of
 from skytile.pipeline.engine import LocalEngine
 from skytile.pipeline.splitting import split_sources
+from skytile.storage import open_store
+from skytile.storage.store import Entry
 
 HOME = (47.0, 11.0)
 FILM_FOCAL_MM = 24
@@ -162,10 +165,21 @@ class _Unreadable:
         return b""
 
 
+def as_settled(sources):
+    return table_of(sources).select(LIGHT.names) if sources else LIGHT.empty_table()
+
+
 def split(sources, settled=(), store=None, **settings):
-    table = table_of(settled).select(LIGHT.names) if settled else LIGHT.empty_table()
+    table = settled if isinstance(settled, pa.Table) else as_settled(settled)
     engine = LocalEngine(2, silent)
     return split_sources(sources, table, Recipe(**settings), store or _Unreadable(), engine)
+
+
+def split_files(sources, folder, settled=(), **settings):
+    store = open_store(str(folder), None)
+    entries, missing = store.list(), Entry(1000, "")
+    listed = [replace(each, **entries.get(each.path, missing)._asdict()) for each in sources]
+    return split(listed, settled, store, **settings)
 
 
 def windows_in_use(source, recipe, split):
@@ -186,7 +200,7 @@ class Verdict:
 def judge(shots, sources, **settings):
     """By the true footprints of the windows that may be used."""
     recipe, by_path = Recipe(**settings), {source.path: source for source in sources}
-    ground, tiles, used, total = {}, dict.fromkeys(ZONES, 0), dict.fromkeys(ZONES, 0), 0
+    ground, tiles, used = {}, dict.fromkeys(ZONES, 0), dict.fromkeys(ZONES, 0)
     for name in ZONES:
         pieces = []
         for shot in shots:

@@ -92,7 +92,7 @@ def _reduced_tiles(data: Reader, pane: Pane, scale: float) -> Iterator[tuple[Gre
             size = np.subtract(image.size, record.padding or 0)
             low, high = np.rint([origin * scale, (origin + size) * scale]).astype(np.int64)
             small = tuple((high - low).clip(1))
-            yield grey_of(image.resize(small, Image.Resampling.BOX, (0, 0, *size))), low
+            yield grey_of(image.resize(small, Image.Resampling.BOX, (0, 0, size[0], size[1]))), low
 
 
 def look_at(data: Reader, pane: Pane) -> Sight:

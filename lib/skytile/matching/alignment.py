@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from skytile.core.arrays import Bools, Floats
 from skytile.matching.features import Features, Points
@@ -92,7 +93,7 @@ def _perspective(source: Points, target: Points) -> Floats:
     return np.asarray(back @ (np.eye(3) + np.append(bend, 0).reshape(3, 3)) @ to_units)
 
 
-def _project(matrix: Floats, points: Points) -> Points:
+def _project(matrix: NDArray[np.floating], points: Points) -> Points:
     x, y, depth = (a * points.real + b * points.imag + c for a, b, c in matrix)
     # What falls beyond the horizon lands far outside any picture.
     return np.asarray((x + 1j * y) / np.maximum(depth, 1e-6), np.complex64)

@@ -83,7 +83,7 @@ def _spots(smooth: Grey, count: int, inside: Bools | None) -> Points:
 
 
 def _vertex(before: Grey, peak: Grey, after: Grey) -> Grey:
-    return (after - before) / np.maximum(4 * peak - 2 * before - 2 * after, 1e-9)
+    return np.asarray((after - before) / np.maximum(4 * peak - 2 * before - 2 * after, 1e-9))
 
 
 def _directions(grey: Grey, spots: Points) -> Points:

@@ -3,6 +3,7 @@
 Whole sites are dealt if that meets the shares. If not, pieces are cut from the largest sites.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,9 +19,11 @@ from skytile.core.splits.ground import cells_of, either_way
 from skytile.core.splits.groups import members
 from skytile.core.splits.shares import NO_SPLIT, empty_splits, is_close, scale_of, with_objects
 
-MOST_WITHHELD = 0.5  # of a site's tiles
+_PREFERRED_WITHHELD, MOST_WITHHELD = 0.49, 0.5  # of a site's tiles
 _NEARLY_FULL = 0.9
-_CUTS_TRIED, _SITES_TRIED = 12, 8
+_SITES_TRIED = 8
+# Estimates are better for large sites, where an exact check also costs more.
+_CUTS_TRIED, _ROWS_TRIED = 12, 1500
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -49,9 +52,14 @@ def assign(entries: Entries, held: Floats, recipe: Recipe) -> Assignment:
         cut.splits[bulky] = cut.main
         # Small sites get their own fair shares: they may hold what the large ones lack.
         cut.deal(free & ~bulky, np.zeros(3))
-        made = [_fill(cut, split) for split in range(3) if split != cut.main]
+        made = False
+        for split in range(3):
+            if split != cut.main:
+                made |= _fill(cut, split)
+                if cut.shares[split] and not cut.totals()[split]:
+                    break  # val comes before test
         cut.finish()
-        if any(made) and empty_splits(cut.totals(), cut.shares) <= empty_splits(totals, cut.shares):
+        if made and empty_splits(cut.totals(), cut.shares) <= empty_splits(totals, cut.shares):
             best = cut
         best.tried = cut.tried
     disputed = np.isin(best.sites, best.sites[best.on_border | best.tried])
@@ -70,12 +78,17 @@ def _fill(draft: Draft, split: int) -> bool:
         if totals[split] >= _NEARLY_FULL * draft.shares[split] * totals.sum():
             break
         draft.tried[rows] = True
-        cuts = _cuts(draft, rows, split)[:_CUTS_TRIED]
-        made |= any(_try_cut(draft, rows, cut, split) for cut in cuts)
+        # Giving up exactly half is the last resort, for a dataset with nothing held out.
+        limits = (_PREFERRED_WITHHELD, MOST_WITHHELD)[: 1 + (np.count_nonzero(totals) == 1)]
+        made |= any(
+            _try_cut(draft, rows, cut, split, limit)
+            for limit in limits
+            for cut in _cuts(draft, rows, split)
+        )
     return made
 
 
-def _cuts(draft: Draft, rows: Ints, split: int) -> list[Cut]:
+def _cuts(draft: Draft, rows: Ints, split: int) -> Iterator[Cut]:
     entries, totals = draft.entries, draft.totals()
     free = np.bincount(entries.ties)[entries.ties[rows]] == 1
     for other in {0, 1, 2} - {split}:
@@ -84,13 +97,19 @@ def _cuts(draft: Draft, rows: Ints, split: int) -> list[Cut]:
     scale = scale_of(mean * totals.sum())
     need = with_objects(mean * (draft.shares[split] * totals.sum() - totals[split])) * scale
     tile = np.minimum(np.divide(draft.recipe.tile, draft.sizes[rows]).max(1), 1)
-    site = Site(rows, free, tile, with_objects(entries.loads[rows]) * scale)
-    # What is withheld lessens the need, and the cuts to come will withhold about as much.
-    relief = sum(draft.shares[later] for later in range(split, 3) if later != draft.main)
-    return best_cuts(draft.atlas, site, need, relief, entries.ranks[rows[0]])
+    loads, turn = with_objects(entries.loads[rows]) * scale, entries.ranks[rows[0]]
+    # What is withheld lessens the need, and a cut that is yet to come will withhold more.
+    later = sum(draft.shares[other] for other in range(split + 1, 3) if other != draft.main)
+    relief = draft.shares[split] + later / 2
+    # Where tiles are large, a line through a frame can spoil more of them than one beside it.
+    for parts in (tile, np.ones(len(rows)))[: 1 + (tile < 1).any()]:
+        site = Site(rows, free, parts, loads)
+        yield from best_cuts(draft.atlas, site, need, relief, turn)[
+            : np.clip(_ROWS_TRIED // len(rows), 2, _CUTS_TRIED)
+        ]
 
 
-def _try_cut(draft: Draft, rows: Ints, cut: Cut, split: int) -> bool:
+def _try_cut(draft: Draft, rows: Ints, cut: Cut, split: int, limit: float) -> bool:
     """Make the cut, unless it leaves a side with no tiles or withholds too many."""
     atlas, trial = draft.atlas, draft.copy()
     crossing = cut.rows[atlas.extent(cut.rows, cut.direction)[0] < cut.line]
@@ -102,7 +121,7 @@ def _try_cut(draft: Draft, rows: Ints, cut: Cut, split: int) -> bool:
     outcome.admit(rows[trial.waiting[rows]], draft.main)
     site = np.flatnonzero((draft.sites == draft.sites[rows[0]]) & draft.loose)
     sides = np.isin([split, draft.main], outcome.ground.owner[rows])
-    if not sides.all() or outcome.share_withheld(site) > MOST_WITHHELD:
+    if not sides.all() or outcome.share_withheld(site) > limit:
         return False
     trial.withheld, trial.on_border = outcome.withheld, outcome.on_border
     draft.adopt(trial)

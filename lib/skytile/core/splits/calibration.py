@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skytile.core.arrays import Floats, Ints
 from skytile.core.header import Geotag
 from skytile.core.splits.footprints import (
     DISC,
@@ -39,7 +40,7 @@ class Shift(NamedTuple):
 
 def _steps(start: Geotag, positions: Places) -> Places:
     east = wrapped(positions.real - start.longitude) * shrinkage(start.latitude)
-    return np.asarray(east + 1j * (positions.imag - start.latitude)) * METRES_PER_DEGREE
+    return np.asarray((east + 1j * (positions.imag - start.latitude)) * METRES_PER_DEGREE)
 
 
 def _positions(tags: Sequence[Geotag]) -> Places:
@@ -69,29 +70,41 @@ def correction_from(
     clusters: Sequence[Sequence[Shift]], width_m: float | None
 ) -> Correction | None:
     """None if the shifts say nothing. `width_m`, the user's own figure, is never corrected."""
-    scales, misses, turns = [], [], []
-    for shifts in clusters:
-        if not any(abs(shift.offset) >= _LEAST_SHIFT for shift in shifts):
-            continue
-        steps = np.concatenate([_steps(each.frame, _positions([each.other])) for each in shifts])
-        offsets = np.array([shift.offset for shift in shifts])
-        widths = [stated_width_m(shift.frame) for shift in shifts]
-        moves = abs(offsets) * [width or GUESS_M for width in widths]
-        scale = (abs(steps) ** 2).sum() / (abs(steps) * moves).sum()
-        scales.append(1 if all(widths) and scale < _TRUSTED_SCALE else scale)
-        misses += list(abs(steps) - scale * moves)
-        turns += [
-            np.degrees(np.angle(shift.offset / step)) - shift.frame.heading_deg
-            for shift, step in zip(shifts, steps, strict=True)
-            if shift.frame.heading_deg is not None and abs(shift.offset) >= _LEAST_SHIFT and step
-        ]
-    if not scales:
+    shifts = [shift for cluster in clusters for shift in cluster]
+    steps = np.array([_steps(each.frame, _positions([each.other]))[0] for each in shifts])
+    offsets = np.array([shift.offset for shift in shifts])
+    telling = (abs(offsets) >= _LEAST_SHIFT) & (abs(steps) >= _LEAST_STEP_M)
+    if not telling.any():
         return None
-    errors = abs(wrapped(np.array(turns or [0.0])))
-    kind = HALF_TURN if errors.max() > 135 else PLACED
-    if np.quantile(np.minimum(errors, 180 - errors), 0.75) > _MOST_HEADING_ERROR_DEG:
-        kind = DISC
+    stated = np.array([shift.frame.heading_deg for shift in shifts], np.float64)
+    kind = _kind(np.angle(offsets[telling] / steps[telling], deg=True) - stated[telling])
     if width_m:
         return Correction(kind=kind)
-    # The largest, because ground falls away under a level flight.
-    return Correction(round(max(scales), 4), kind, round(np.sqrt(np.mean(np.square(misses))), 1))
+    widths = [stated_width_m(shift.frame) for shift in shifts]
+    moves = abs(offsets) * [width or GUESS_M for width in widths]
+    cluster_of = np.repeat(np.arange(len(clusters)), list(map(len, clusters)))
+    scale, scatter_m = _scale(abs(steps), moves, cluster_of)
+    if all(widths) and scale < _TRUSTED_SCALE:
+        scale = 1
+    return Correction(round(scale, 3), kind, round(scatter_m, 1))
+
+
+def _kind(errors_deg: Floats) -> int:
+    """Some gimbals are half a turn out on every other line of a survey."""
+    errors = abs(wrapped(np.nan_to_num(errors_deg)))
+    if np.quantile(np.minimum(errors, 180 - errors), 0.75) > _MOST_HEADING_ERROR_DEG:
+        return DISC
+    return HALF_TURN if errors.max() > 135 else PLACED
+
+
+def _scale(steps: Floats, moves: Floats, cluster_of: Ints) -> tuple[float, float]:
+    """What turns the pictures' moves into the receiver's steps, and by how much that misses."""
+    squares, products, weights = (
+        np.bincount(cluster_of, values) + 1e-9 for values in (steps**2, steps * moves, moves**2)
+    )
+    pooled = squares.sum() / products.sum()
+    scatter = np.sqrt(np.mean((steps - pooled * moves) ** 2))
+    # Ground falls away under a level flight, so a cluster that surely sees more sets the scale.
+    # Each frame is in several pairs, and each pair is there both ways round.
+    surely = squares / products - scatter / np.sqrt(weights / 4)
+    return float(max(pooled, surely.max())), float(scatter)

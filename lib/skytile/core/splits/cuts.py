@@ -14,9 +14,9 @@ from skytile.core.splits.ground import CELLS
 
 _DIRECTIONS = 24
 # Missing a share by one source is as bad as withholding this many.
-_MISS_COST = 3
+_MISS_COST, _OBJECTS_MISS_COST = 8, 3
 # Bounds on the estimated share withheld. An estimate may be too high or too low, so try each.
-_BOUNDS = (0.35, 0.5, 0.65)
+_BOUNDS = (0.35, 0.45, 0.5, 0.6)
 _SAMPLE = 4000
 
 
@@ -47,8 +47,8 @@ def best_cuts(atlas: Atlas, site: Site, need: Floats, relief: float, turn: float
     if len(site.rows) > _SAMPLE:
         # A sample shows which directions are good.
         some = np.random.default_rng(0).choice(len(site.rows), _SAMPLE, replace=False)
-        rows, free, tile, loads = (column[some] for column in site)
-        sample = Site(rows, free, tile, loads * len(site.rows) / _SAMPLE)
+        loads = site.loads[some] * len(site.rows) / _SAMPLE
+        sample = Site(site.rows[some], site.free[some], site.tile[some], loads)
         directions = [cut.direction for cut in best_cuts(atlas, sample, need, relief, turn)[:3]]
     cuts = (cut for each in directions for cut in _cuts_across(atlas, site, need, relief, each))
     return sorted(cuts, key=lambda cut: round(cut.cost, 9))
@@ -72,19 +72,18 @@ def _cuts_across(
     withheld = (lost + _beyond(whole_at, sources, lines)) / 2 - taken
     miss = abs(taken - need[0] + relief * (lost - taken))
     possible = (lost < sources.sum() * (1 - 1e-9)) & (np.diff(lines, append=-np.inf) < 0)
-    costs = [
-        np.where(
-            possible & (withheld <= bound * sources.sum()), _MISS_COST * miss + withheld, np.inf
-        )
-        for bound in _BOUNDS
-    ]
+    allowed = (possible & (withheld <= (bound + 1e-9) * sources.sum()) for bound in _BOUNDS)
     cuts = []
-    for last in sorted({cost.argmin() for cost in costs if np.isfinite(cost).any()}):
+    for last in sorted({np.where(each, miss, np.inf).argmin() for each in allowed if each.any()}):
         chosen, line = order[: last + 1], lines[last]
-        objects = site.loads[chosen, 1:].sum(0)
-        objects_lost = site.loads[(lost_at + whole_at > 2 * line) & (taken_at < line), -1].sum()
-        cost = _MISS_COST * (miss[last] + np.linalg.norm(objects - need[1:]))
-        cuts.append(Cut(cost + withheld[last] + objects_lost, direction, line, site.rows[chosen]))
+        # How much of each source's extent is on its own side, and so what share of its tiles
+        own = np.where(taken_at >= line, high - line, line - gap - low) / (high - low) + 1e-9
+        kept = np.where(own < part, 0, np.minimum((own - part / 2) / (1 - part / 2), 1))
+        sources_lost, objects_lost = (1 - kept) @ site.loads[:, [0, -1]]
+        if sources_lost <= _BOUNDS[-1] * sources.sum():
+            objects_missed = np.linalg.norm(site.loads[chosen, 1:].sum(0) - need[1:])
+            cost = _MISS_COST * miss[last] + _OBJECTS_MISS_COST * objects_missed
+            cuts.append(Cut(cost + sources_lost + objects_lost, direction, line, site.rows[chosen]))
     return cuts
 
 

@@ -25,7 +25,7 @@ METRES_PER_DEGREE = 111_320
 GUESS_M = 300
 NADIR_DEG = 10  # a camera tilted less than this counts as looking straight down
 # For the errors of a receiver, and of a compass, a gimbal and uneven ground
-_MARGIN_M, _MARGIN_SHARE = 2, 0.04
+_MARGIN_M, _MARGIN_SHARE = 1.5, 0.025
 _RASTER_MARGIN_PX = 16
 _LEAST_HEIGHT_M = 2  # lower, the ground is surely not level with the take-off
 _FARTHEST_HEIGHTS = 6  # beyond this, ground is too foreshortened to be known again
@@ -38,7 +38,7 @@ class Correction:
 
     scale: float = 1
     kind: int = PLACED  # the best that its headings deserve
-    margin_m: float = 0
+    scatter_m: float = 0  # by how much neighbours miss where their geotags put them
 
 
 def stated_width_m(tag: Geotag) -> float | None:
@@ -99,7 +99,9 @@ def _frames(columns: Sequence[Floats], correction: Correction | None) -> Floats:
 
     # A disc has room to spare wherever the frame has no corner.
     share = np.where(kind < DISC, _MARGIN_SHARE, 0)
-    margin = np.maximum(_MARGIN_M + share * abs(corners[:, 1] - corners[:, 0]), correction.margin_m)
+    margin = np.maximum(
+        _MARGIN_M + share * abs(corners[:, 1] - corners[:, 0]), correction.scatter_m
+    )
     corners /= METRES_PER_DEGREE
     xs = longitude[:, None] + corners.real / shrinkage(latitude)[:, None]
     degrees = np.stack([xs, latitude[:, None] + corners.imag], axis=2).reshape(-1, 8)

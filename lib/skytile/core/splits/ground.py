@@ -79,7 +79,8 @@ def cells_of(atlas: Atlas, rows: Ints) -> tuple[Places, Floats]:
 
 def either_way(atlas: Atlas, rows: Ints, clear: Bools) -> Bools:
     """Where a frame may be upside down, a cell is clear only if its opposite is too."""
-    return clear & (clear[:, ::-1, ::-1] | (atlas.kind[rows, None, None] != HALF_TURN))
+    is_sure: Bools = atlas.kind[rows, None, None] != HALF_TURN
+    return clear & (clear[:, ::-1, ::-1] | is_sure)
 
 
 def _runs(corners: Places, zones: Grid, splits: list[int]) -> Places:

@@ -83,7 +83,7 @@ def _improve(units: Floats, splits: Ints, totals: Floats, shares: Floats) -> Int
     # An empty split outweighs any imbalance. Train is filled first, and test last.
     emptiness = np.array([3e3, 2e3, 1e3]) * (shares > 0)
     excess = totals - shares[:, None] * totals.sum(0)
-    sources, least = totals[:, 0].copy(), units[:count, 0].min() / 2
+    sources, least = totals[:, 0].copy(), float(units[:count, 0].min()) / 2
     # First the sources are put right. Then moves would only trade them for objects.
     for moves in (True, False):
         for _ in range(_POOL):

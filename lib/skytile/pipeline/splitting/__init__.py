@@ -26,7 +26,7 @@ def split_sources(
     `settled` has the LIGHT columns of all other sources. No split that is set ever changes.
     """
     sources = list(map(_as_given, fresh))
-    remarks = []
+    remarks: list[str] = []
     if any(map(is_loose, sources)):
         if recipe.split_by == "auto":
             sources, remarks = split_by_ground(sources, settled, recipe, store, engine)

@@ -77,7 +77,7 @@ class _Draw:
         self.headers = known.headers_of(sources)
         self.splits = known.split_numbers(source.split for source in sources)
         self.loose = np.flatnonzero(self.splits == NO_SPLIT)
-        loads, columns = known.loads_of([sources[row] for row in self.loose], recipe)
+        loads, columns = known.loads_of([sources[row] for row in self.loose.tolist()], recipe)
         self.columns = dict(zip(self.loose.tolist(), columns, strict=True))
         self.loads = np.zeros((len(sources), loads.shape[1]))
         self.loads[self.loose] = loads
@@ -90,7 +90,7 @@ class _Draw:
 
         self.footprints = footprints_of(self.headers, recipe.footprint)
         self.final = np.isnan(self.footprints[:, KIND])  # not to be looked at again
-        for row in np.flatnonzero(self.splits != NO_SPLIT):
+        for row in np.flatnonzero(self.splits != NO_SPLIT).tolist():
             if footprint := sources[row].footprint:
                 self.footprints[row], self.final[row] = footprint, True
         self.unmeasurable: set[str] = set()

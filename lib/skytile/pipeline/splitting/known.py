@@ -54,7 +54,9 @@ def sources_by_split(sources: Sequence[Source], settled: pa.Table, recipe: Recip
     in_use = one_of(settled["status"], ["tiled", "skipped"])
     for count in pc.value_counts(settled["split"].filter(in_use)).to_pylist():
         counts[count["values"]] += count["counts"]
-    return np.array([counts[split] for split in SPLITS]) + counts[MIXED] * shares_of(recipe)
+    return np.array([counts[split] for split in SPLITS], np.float64) + counts[MIXED] * shares_of(
+        recipe
+    )
 
 
 def loads_of(sources: Sequence[Source], recipe: Recipe) -> tuple[Floats, list[Ints]]:

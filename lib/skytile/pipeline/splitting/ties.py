@@ -34,7 +34,7 @@ def copies(sources: Sequence[Source], settled: pa.Table) -> tuple[Ints, Ints]:
     """The settled rows that are near copies of sources, and groups over sources and then those."""
     groups = by_key(map(_original, sources))
     rows = np.flatnonzero([(each.fingerprint or b"").startswith(VERSION) for each in sources])
-    ours = [sources[row] for row in rows]
+    ours = [sources[row] for row in rows.tolist()]
     loose: Bools = np.array(list(map(is_loose, ours)), bool)
     if not loose.any():
         return np.empty(0, np.int64), groups
