@@ -61,7 +61,6 @@ def test_pairing(pairs):
     assert {image: layout.own(image) for image in pairs} == {i: (f,) for i, f in pairs.items()}
     assert not layout.orphans
     assert not layout.shared
-    assert all(layout.has_own_labels(flight_of(image)) for image in pairs)
 
 
 def test_files_with_no_image_are_listed_and_label_nothing():

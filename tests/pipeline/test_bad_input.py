@@ -101,11 +101,16 @@ def test_one_image_can_be_the_source(site):
 
 
 def test_labels_elsewhere_are_remembered(tmp_path):
-    put(tmp_path / "in", {"a.jpg": GOOD})
+    put(tmp_path / "in", {"a.jpg": GOOD, "classes.txt": b"cow"})
+    put(tmp_path / "wrong", {"b.txt": yolo([(0, 1, 1, 9, 9)])})
+    with pytest.raises(skytile.SkytileError, match="has labels for no image"):
+        skytile.tile(tmp_path / "in", tmp_path / "out", labels=tmp_path / "wrong")
     put(tmp_path / "labels", {"a.txt": yolo([(0, 1, 1, 9, 9)])})
     skytile.tile(tmp_path / "in", tmp_path / "out", labels=tmp_path / "labels")
     put(tmp_path / "labels", {"a.txt": yolo([(0, 1, 1, 9, 9), (0, 20, 1, 30, 9)])})
-    assert skytile.tile(tmp_path / "in", tmp_path / "out").counts.objects == 2
+    assert skytile.tile(tmp_path / "in", tmp_path / "out").counts.splits["train"].classes == {
+        "cow": 2
+    }
 
 
 def test_identical_files_are_tiled_once_and_the_held_out_copy_stays(tmp_path):

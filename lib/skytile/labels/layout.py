@@ -62,13 +62,12 @@ class Layout:
             self._shared_for[folder] = tuple(sorted(files))
         return self._shared_for[folder]
 
-    def has_own_labels(self, flight: str) -> bool:
-        return flight in self._own_suffixes
-
     def lacks_own_file(self, image: str) -> bool:
         """Whether others in its flight have a kind of label file that this image has not."""
-        usual = self._own_suffixes.get(paths.flight_of(image), set())
-        return not usual <= {paths.suffix_of(file)[1:] for file in self.own(image)}
+        usual, own = self._own_suffixes.get(paths.flight_of(image), set()), self.own(image)
+        if len(usual) == len(own) == 1 and not own[0].lower().endswith(".geojson"):
+            return False  # The usual case, asked for every image of every run.
+        return not usual <= {paths.suffix_of(file)[1:] for file in own}
 
     def scope(self, file: str) -> Place:
         """A shared file may speak for the images at this place and below it."""

@@ -40,7 +40,7 @@ def plan(
     task = partial(plan_flight, classes=classes, recipe=recipe)
     many = sum(map(len, flights.values())) > _PLAN_ON_WORKERS
     work = list(flights.values())
-    plans = engine.each(task, work, "Planning", unit="flights") if many else map(task, work)
+    plans = engine.each_in_python(task, work, "Planning", "flights") if many else map(task, work)
     return [each for flight in plans for each in flight]
 
 

@@ -47,7 +47,10 @@ def make_shard(
 ) -> Receipt:
     largest = max(max(part.estimated_bytes, _bytes_fetched(part)) for part in task.parts)
     waiting = min(source.requests_at_once // 4, _AHEAD_BYTES // largest)
-    ahead = cores.share + (waiting or cores.share > 1)
+
+    def ahead() -> int:
+        # The share grows as other tasks end. A spare keeps the cores busy while this one writes.
+        return cores.share + (waiting or cores.share > 1)
 
     def cuts() -> Iterator[Cut]:
         for cut in map_ahead(partial(_cut, source, recipe, cores), task.reads, ahead):

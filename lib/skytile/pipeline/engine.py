@@ -5,20 +5,22 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from skytile.core.progress import Progress
-from skytile.core.threads import map_ahead
+from skytile.core.threads import map_ahead, map_when_waiting
 from skytile.pipeline.cores import Cores
 
 T = TypeVar("T")
 R = TypeVar("R")
+Mapper = Callable[[Sequence[T]], Iterator[R]]
 
 
 @dataclass(frozen=True)
 class Engine(ABC):
     workers: int
     progress: Progress
+    is_one_process: ClassVar[bool] = False
 
     @abstractmethod
     def run(
@@ -42,26 +44,31 @@ class Engine(ABC):
         check()
 
     def each(
-        self,
-        function: Callable[[T], R],
-        items: Sequence[T],
-        title: str,
-        at_once: int = 1,
-        unit: str = "sources",
+        self, function: Callable[[T], R], items: Sequence[T], title: str, at_once: int = 1
     ) -> list[R]:
         """Results in order, for many small items. `at_once` of a task's items overlap."""
-        size = self.batch_size(len(items))
+        over = partial(map_ahead, function, ahead=at_once)
+        return self._in_batches(over, items, self.batch_size(len(items)), title, "sources")
+
+    def each_in_python(
+        self, function: Callable[[T], R], items: Sequence[T], title: str, unit: str = "sources"
+    ) -> list[R]:
+        """The same, for work that holds the interpreter's lock."""
+        size = len(items) + 1 if self.is_one_process else self.batch_size(len(items))
+        return self._in_batches(partial(map_when_waiting, function), items, size, title, unit)
+
+    def _in_batches(
+        self, over: Mapper[T, R], items: Sequence[T], size: int, title: str, unit: str
+    ) -> list[R]:
         batches = [items[start : start + size] for start in range(0, len(items), size)]
-        task = partial(_run_batch, function, at_once)
+        task = partial(_run_batch, over)
         results = dict(self.run(task, batches, list(map(len, batches)), title, unit))
         return [result for position in range(len(batches)) for result in results[position]]
 
 
-def _run_batch(
-    function: Callable[[T], R], at_once: int, batch: Sequence[T], cores: Cores
-) -> list[R]:
+def _run_batch(over: Mapper[T, R], batch: Sequence[T], cores: Cores) -> list[R]:
     results = []
-    for result in map_ahead(function, batch, at_once):
+    for result in over(batch):
         results.append(result)
         cores.finished_one()
     return results
@@ -69,6 +76,8 @@ def _run_batch(
 
 class LocalEngine(Engine):
     """Threads of this process: cutting, coding and storage all let go of the interpreter's lock."""
+
+    is_one_process = True
 
     def run(
         self,

@@ -57,12 +57,12 @@ class History:
         tables = self.rows(flights, inside=True)
         return {source.path: source for table in tables for source in sources_of(table)}
 
-    @cached_property
-    def retired(self) -> list[Source]:
-        if self.snapshot is None:
-            return []
-        tables = read_manifests(self.store, self.snapshot, self.snapshot.retired)
-        return [source for table in tables for source in sources_of(table)]
+    def retired(self, paths: Collection[str], heads: Collection[str]) -> Iterator[Source]:
+        """Removed sources with one of these paths or beginnings, the latest last."""
+        if self.snapshot and paths:
+            for table in read_manifests(self.store, self.snapshot, self.snapshot.retired):
+                yield from sources_of(where(table, "head_checksum", heads))
+                yield from sources_of(where(table, "source", paths))
 
 
 def where(

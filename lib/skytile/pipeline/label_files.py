@@ -7,7 +7,7 @@ from msgspec import structs
 
 from skytile.core.hashing import digest
 from skytile.core.recipe import Recipe
-from skytile.core.threads import map_ahead
+from skytile.core.threads import map_when_waiting
 from skytile.dataset.snapshot import SharedFile
 from skytile.labels import (
     MAX_FILE_BYTES,
@@ -20,6 +20,7 @@ from skytile.labels import (
 )
 from skytile.pipeline.listing import Listing
 from skytile.storage import Entry, StoredBlob
+from skytile.storage.store import BROKEN_LINK, BROKEN_LINK_TEXT
 
 
 class LabelFiles:
@@ -43,26 +44,29 @@ class LabelFiles:
         return sorted(set().union(*set(map(self.layout.shared_for, images))))
 
     def _load(self, paths: Sequence[str]) -> None:
-        store, entries = self._listing.label_store, self._listing.label_files
+        listing, entries = self._listing, self._listing.label_files
 
         def read(path: str) -> Shared | None:
+            if entries[path].size == BROKEN_LINK:
+                return Shared(path, problem=f"{path}: {BROKEN_LINK_TEXT}")
             if entries[path].size > MAX_FILE_BYTES:
                 return too_large(path)
+            store = listing.store if path in listing.class_lists else listing.label_store
             return read_shared(path, StoredBlob(store, path, *entries[path]).read(), self._hint)
 
-        for path, shared in zip(paths, map_ahead(read, paths, store.requests_at_once), strict=True):
+        for path, shared in zip(paths, map_when_waiting(read, paths), strict=True):
             self._read[path] = shared
             self.shared[path] = SharedFile(entries[path].stamp, shared is not None)
 
     def own(self, image: str) -> dict[str, Entry]:
         return {path: self._listing.label_files[path] for path in self.layout.own(image)}
 
-    def stamp(self, image: str, flight: str) -> str:
+    def stamp(self, image: str) -> str:
         """Changes whenever this image's labels may have."""
         entries = self._listing.label_files
         own = [path + entries[path].stamp for path in self.layout.own(image)]
         shared = self._shared_stamp(self.layout.shared_for(image))
-        return digest(f"{shared}{own or self.layout.has_own_labels(flight)}")
+        return digest(f"{shared}{own}{self.layout.lacks_own_file(image)}")
 
     def _stamp_of_shared(self, paths: tuple[str, ...]) -> str:
         stamps = [(path, self.shared[path].stamp) for path in paths if self.shared[path].has_labels]

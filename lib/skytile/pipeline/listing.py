@@ -12,7 +12,7 @@ from skytile.core.hashing import digest
 from skytile.core.recipe import Recipe
 from skytile.dataset.layout import is_own_file
 from skytile.images import is_image, is_unsupported_image
-from skytile.labels import flight_of, is_label_file
+from skytile.labels import flight_of, is_label_file, may_list_classes
 from skytile.storage import Entry, Store, open_store
 
 # Dot files, and the litter of macOS, Synology and Windows, where thumbnails pass for images.
@@ -25,6 +25,7 @@ class Listing:
     images: dict[str, Entry]  # sorted, like `label_files`
     label_store: Store
     label_files: dict[str, Entry]
+    class_lists: set[str]  # label files that are in SOURCE although the rest are not
     waiting: set[str]  # flights without their ready marker
     remarks: list[str]
 
@@ -65,6 +66,10 @@ def list_flights(location: str, options: Mapping[str, Any], recipe: Recipe, dest
     label_files = {path: entry for path, entry in label_files.items() if is_label_file(path)}
     if recipe.labels and not label_files:
         raise SkytileError(f"--labels {recipe.labels} does not exist, or holds no label file")
+    class_lists: set[str] = set()
+    if recipe.labels and not any(map(may_list_classes, label_files)):
+        class_lists = set(filter(may_list_classes, files))
+        label_files = dict(sorted([*label_files.items(), *((p, files[p]) for p in class_lists)]))
 
     others = files.keys() - images.keys() - label_files.keys()
     remarks = _passed_over([path for path in others if is_unsupported_image(path)], unnamed)
@@ -74,7 +79,7 @@ def list_flights(location: str, options: Mapping[str, Any], recipe: Recipe, dest
     if recipe.ready_marker:
         ready = {flight_of(path) for path in everything if basename(path) == recipe.ready_marker}
         waiting = set(map(flight_of, images)) - ready
-    return Listing(store, images, label_store, label_files, waiting, remarks)
+    return Listing(store, images, label_store, label_files, class_lists, waiting, remarks)
 
 
 def _visible(files: dict[str, Entry], store: Store, dest: Store) -> tuple[dict[str, Entry], int]:

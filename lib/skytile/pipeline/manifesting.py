@@ -39,8 +39,10 @@ class Manifests:
             light.append(table.select(LIGHT.names))
         return sorted(paths), joined(light, LIGHT)
 
-    def of_retired(self, departed: Sequence[Source]) -> list[str]:
-        bare = [replace(source, labels=None, parts={}, tally={}) for source in departed]
+    def of_retired(self, removed: Sequence[Source]) -> list[str]:
+        bare = [
+            replace(source, labels=None, parts={}, tally={}) for source in removed if source.split
+        ]
         return [self._write(table_of(chunk)) for chunk in _chunks(bare)]
 
     def _write(self, table: pa.Table) -> str:

@@ -8,9 +8,9 @@ from skytile.core.errors import BadFileError
 from skytile.core.hashing import digest
 from skytile.core.source import HEAD_BYTES, Source, head_checksum
 from skytile.dataset.shards import checksum_of
-from skytile.labels import MAX_FILE_BYTES, Request
+from skytile.labels import MAX_FILE_BYTES, Request, too_large
 from skytile.storage import Entry, Store, StoredBlob
-from skytile.storage.store import BROKEN_LINK
+from skytile.storage.store import BROKEN_LINK, BROKEN_LINK_TEXT
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -26,9 +26,9 @@ def probe(store: Store, label_store: Store, task: Probe) -> Source:
     def read_labels(path: str) -> bytes:
         entry = task.label_files[path]
         if entry.size == BROKEN_LINK:
-            raise BadFileError(f"{path}: is a link to a file that does not exist")
+            raise BadFileError(f"{path}: {BROKEN_LINK_TEXT}")
         if entry.size > MAX_FILE_BYTES:
-            raise BadFileError(f"{path}: is larger than the limit of {MAX_FILE_BYTES:,} bytes")
+            raise BadFileError(too_large(path).problem)
         return StoredBlob(label_store, path, *entry).read()
 
     source = replace(
@@ -55,7 +55,7 @@ def probe(store: Store, label_store: Store, task: Probe) -> Source:
 
 def _with_header(store: Store, source: Source, before: Source) -> Source:
     if source.size == BROKEN_LINK:
-        raise BadFileError("is a link to a file that does not exist")
+        raise BadFileError(BROKEN_LINK_TEXT)
     blob = StoredBlob(store, source.path, source.size, source.stamp)
     head = blob.read(0, HEAD_BYTES)
     blob = replace(blob, head=head)

@@ -29,7 +29,7 @@ class RayEngine(Engine):
         if not items:
             return
         ray = _connected()
-        cores = self._cores_per_task(len(items), max(weights))
+        cores = self._cores_per_task(weights)
         limit = self.workers // cores
         rows = [{"position": i, "item": pickle.dumps(item)} for i, item in enumerate(items)]
         work = ray.data.from_items(rows, override_num_blocks=len(rows))
@@ -73,10 +73,11 @@ class RayEngine(Engine):
     def _cores(self) -> int:
         return self.workers or max(1, sum(map(_cores_of, _working_nodes())))
 
-    def _cores_per_task(self, tasks: int, heaviest: int) -> int:
-        """With fewer shards than cores, each task takes several, and cuts on threads."""
+    def _cores_per_task(self, weights: Sequence[int]) -> int:
+        """Where one shard is more than a core's share of the work, tasks cut on several."""
         smallest_node = min(map(_cores_of, _working_nodes()), default=1)
-        return max(1, min(self._cores() // tasks, smallest_node, heaviest))
+        share = round(self._cores() * max(weights) / sum(weights))
+        return max(1, min(share, smallest_node, max(weights)))
 
 
 def _connected() -> Any:

@@ -1,8 +1,9 @@
 """Rebuilding damaged files from SOURCE."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from msgspec import structs
@@ -40,7 +41,7 @@ def repair_dataset(
     engine = choose_engine("auto", None, progress)
     job = Job(location or snapshot.source, dest.url, {}, options)
     if not damage.keys().isdisjoint((*snapshot.sources, *snapshot.retired)):
-        attempt(job, _salvaged(dest, snapshot, damage), engine)
+        attempt(job, _Salvaged(dest, snapshot, damage), engine)
         snapshot = require_snapshot(dest)
         damage = find_damage(dest, snapshot, progress)
     source = open_store(job.source, options)
@@ -52,21 +53,27 @@ def repair_dataset(
     }
 
 
-def _salvaged(dest: Store, snapshot: Snapshot, damage: Collection[str]) -> History:
-    """A history that knows only classes and splits, so that a run reads every source again."""
-    history = History(
-        dest, structs.replace(snapshot, sources=(), shards=(), checksums={}, listing="")
-    )
-    known = {
-        path: Source(path, "", 0, "", split=split, zones=zones)
-        for receipt in filter(None, map(partial(read_receipt, dest), snapshot.tiles))
-        for path, (split, zones) in receipt.splits.items()
-    }
-    for path in (*snapshot.retired, *snapshot.sources):
-        if path not in damage:
-            known |= {each.path: each for each in sources_of(read_manifest(dest, snapshot, path))}
-    history.retired = list(known.values())
-    return history
+class _Salvaged(History):
+    """Knows only classes and splits, so that a run reads every source again."""
+
+    def __init__(self, dest: Store, snapshot: Snapshot, damage: Collection[str]) -> None:
+        retired = tuple(path for path in snapshot.retired if path not in damage)
+        checksums = {path: snapshot.checksums[path] for path in retired}
+        forgotten = {"sources": (), "shards": (), "listing": ""}
+        super().__init__(
+            dest, structs.replace(snapshot, retired=retired, checksums=checksums, **forgotten)
+        )
+        self._known = [
+            Source(path, "", 0, "", split=split, zones=zones)
+            for receipt in filter(None, map(partial(read_receipt, dest), snapshot.tiles))
+            for path, (split, zones) in receipt.splits.items()
+        ]
+        for path in snapshot.sources:
+            if path not in damage:
+                self._known += sources_of(read_manifest(dest, snapshot, path))
+
+    def retired(self, paths: Collection[str], heads: Collection[str]) -> Iterator[Source]:
+        return chain(super().retired(paths, heads), self._known)
 
 
 def _rebuild(

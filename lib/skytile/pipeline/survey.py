@@ -44,9 +44,8 @@ def find_changes(listing: Listing, labels: LabelFiles, history: History, *, retr
             known[path] = ("", "")
     stale = {}
     for path, entry in listing.images.items():
-        flight = flight_of(path)
-        if flight not in listing.waiting:
-            label_stamp = labels.stamp(path, flight)
+        if not listing.waiting or flight_of(path) not in listing.waiting:
+            label_stamp = labels.stamp(path)
             if known.get(path) != (entry.stamp, label_stamp):
                 stale[path] = label_stamp
     gone = sorted(known.keys() - listing.images.keys())
@@ -75,11 +74,10 @@ def survey(
     if everything:
         flights |= history.flights
     before = history.load(flights)
-    probed = engine.each(
+    probed = engine.each_in_python(
         partial(probe, listing.store, listing.label_store),
         list(_probes(listing, labels, changes, before)),
         "Reading headers and labels",
-        max(listing.store.requests_at_once, listing.label_store.requests_at_once),
     )
     touched = [
         *probed,

@@ -59,6 +59,8 @@ def prepare(
     settled = where(history.light, "flight", found.flights, inside=False)
     sources = without_duplicates(found, departed, listing.store, engine)
     _refuse_bad_sources(list(sources.values()), settled, strict=job.strict)
+    if recipe.labels and not len(settled) and not any(each.labels for each in sources.values()):
+        raise refusal(f"--labels {recipe.labels} has labels for no image", labels.remarks)
     sources, remarks = with_splits(sources, settled, recipe, listing.store, engine)
     classes = classes_of(base.classes if base else (), sources.values(), recipe)
 
@@ -79,11 +81,9 @@ def prepare(
 
     manifests = Manifests(history, None if job.dry_run else claim)
     paths, light = manifests.of_sources(built.sources, found.flights)
-    retired = base.retired if base else ()
-    if found.flights:
-        retired = tuple(
-            manifests.of_retired([each for each in departed if each.path not in sources])
-        )
+    retired = (
+        () if job.resplit or not base else (*base.retired, *manifests.of_retired(found.removed))
+    )
     shards = _shards(base, found, built.sources, receipts)
     checksums = (base.checksums if base else {}) | manifests.checksums
     checksums |= {each.shard.manifest: each.manifest_checksum for each in receipts if each.shard}
@@ -100,7 +100,7 @@ def prepare(
         shards=shards,
         tiles=tiles,
         sources=tuple(paths),
-        retired=retired,
+        retired=tuple(dict.fromkeys(retired)),
         checksums={path: checksums[path] for path in (*tiles, *paths, *retired)},
         listing=listing.digest,
         shared_files=dict(sorted(labels.shared.items())),
@@ -113,7 +113,8 @@ def prepare(
 
 
 def _departed(found: Survey, history: History) -> list[Source]:
-    latest = {source.path: source for source in (*history.retired, *found.removed)}
+    earlier = history.retired(found.sources.keys(), found.heads)
+    latest = {source.path: source for source in (*earlier, *found.removed)}
     return [source for source in latest.values() if source.split]
 
 

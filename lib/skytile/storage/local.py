@@ -60,9 +60,10 @@ class LocalStore(Store):
 
         def attempt() -> bytes:
             try:
-                with open(url, "rb") as file:
-                    file.seek(start)
-                    data = file.read(-1 if stop is None else stop - start)
+                with FileIO(url) as file:
+                    if start:
+                        file.seek(start)
+                    data = file.readall() if stop is None else _read_fully(file, stop - start)
                     # After reading, so that a write in the meantime is noticed too.
                     if stamp is not None and _stamp(os.fstat(file.fileno())) != stamp:
                         raise self.changed(path)
@@ -110,6 +111,14 @@ class LocalStore(Store):
     def delete(self, paths: Sequence[str]) -> None:
         for url in map(self.url_of, paths):
             retrying("delete", url, partial(_remove, url))
+
+
+def _read_fully(file: FileIO, size: int) -> bytes:
+    """Without a buffered file, whose set-up costs more than reading a label file does."""
+    data = file.read(size)
+    while len(data) < size and (more := file.read(size - len(data))):
+        data += more
+    return data
 
 
 def _stamp(status: os.stat_result) -> str:

@@ -14,6 +14,7 @@ Sink = Callable[[Chunks], None]
 
 # The size listed for a link that leads nowhere.
 BROKEN_LINK = -1
+BROKEN_LINK_TEXT = "is a link to a file that does not exist"
 
 
 class Entry(NamedTuple):
