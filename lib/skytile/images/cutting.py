@@ -53,9 +53,13 @@ def working_bytes(header: Header, scale: float) -> int:
 
 def _splice(data: bytes, windows: Ints, orientation: int, quality: int) -> list[TileImage] | None:
     from skytile.images.jpeg import cut_jpeg
+
+    if (tiles := cut_jpeg(data, windows, orientation, quality)) is not None:
+        return tiles
     from skytile.images.progressive import as_baseline
 
-    return cut_jpeg(as_baseline(data) or data, windows, orientation, quality)
+    baseline = as_baseline(data)
+    return cut_jpeg(baseline, windows, orientation, quality) if baseline else None
 
 
 def _cut_pixels(
