@@ -70,6 +70,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     classes: tuple[str, ...]
     counts: Counts
     remarks: tuple[str, ...] = ()
+    split_remarks: tuple[str, ...] = ()  # from the latest run that drew any
     set_aside: dict[str, str] = {}  # the first few, with their reasons
     shards: tuple[Shard, ...]
     tiles: tuple[str, ...]

@@ -32,7 +32,7 @@ def clean(draft: Draft, header: Header) -> Labels:
     extent = np.array(header.size * 2, float)
     if len(xyxy) and not (xyxy.min() >= 0 and (xyxy <= extent).all() and _sides(xyxy).min() >= 1):
         objects = _mend(draft, extent, notes)
-    return Labels(objects, _tidy(draft.names), {phrase: n for phrase, n in notes.items() if n})
+    return Labels(objects, _tidy(draft.names), {text: int(n) for text, n in notes.items() if n})
 
 
 @lru_cache(maxsize=1024)

@@ -1,9 +1,7 @@
 """Decides which of a survey's sources are used, and in which split."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import pyarrow as pa
 
@@ -17,11 +15,9 @@ from skytile.pipeline.survey import Survey
 from skytile.storage import Store, StoredBlob
 
 
-def without_duplicates(
-    survey: Survey, departed: Sequence[Source], store: Store, engine: Engine
-) -> dict[str, Source]:
-    """`departed` sources hand their split to one with their path, or their bytes."""
-    sources = dict(survey.sources)
+def without_duplicates(survey: Survey, store: Store, engine: Engine) -> dict[str, Source]:
+    """Departed sources hand their split to one with their path, or their bytes."""
+    sources, departed = dict(survey.sources), survey.departed
     for gone in departed:
         if gone.path in sources:
             sources[gone.path] = inherit_split(sources[gone.path], [gone])
@@ -68,8 +64,3 @@ def with_splits(
         source.path: replace(source, zones=ALL_WITHHELD) if source.status == "buffer" else source
         for source in drawn
     }, remarks
-
-
-def without_splits(survey: Survey) -> Survey:
-    forget = partial(replace, split=None, zones=None, footprint=None)
-    return replace(survey, sources={path: forget(each) for path, each in survey.sources.items()})

@@ -12,14 +12,15 @@ from skytile.core.progress import Progress
 from skytile.core.settings import settings_of
 from skytile.core.threads import usable_cores
 from skytile.dataset.card import refresh_card
-from skytile.dataset.claims import Claim, claims_of_runs
+from skytile.dataset.claims import claims_of_runs
 from skytile.dataset.snapshot import Snapshot, newest_snapshot, publish, snapshot_numbers
 from skytile.pipeline.engine import Engine, LocalEngine
 from skytile.pipeline.history import History
 from skytile.pipeline.job import Job
 from skytile.pipeline.listing import Listing, list_flights
 from skytile.pipeline.outcome import Outcome
-from skytile.pipeline.update import prepare, strict_refusal
+from skytile.pipeline.refusals import strict_refusal
+from skytile.pipeline.update import Update
 from skytile.storage import Store, open_store
 
 # Each attempt keeps the shards of the one before, so later ones are short.
@@ -67,14 +68,13 @@ def attempt(job: Job, history: History, engine: Engine) -> Outcome:
         and not (job.resplit or job.dry_run)
     ):
         if job.strict and base.set_aside:
-            raise strict_refusal(base.counts.statuses["set_aside"], list(base.set_aside.values()))
+            raise strict_refusal(base.counts.statuses["set_aside"], base.set_aside.values())
         return _outcome(dest, base, [*_waiting(listing), *tidy(dest, base)], changed=False)
 
-    claim = Claim(dest, base.number + 1 if base else 1)
-    update = prepare(job, recipe, listing, history, engine, claim)
+    update = Update(job, recipe, listing, history, engine).prepare()
+    if update is None:
+        return Outcome(dest=dest.url, snapshot=None, changed=False, remarks=_waiting(listing))
     snapshot, remarks = update.snapshot, [*update.remarks, *_waiting(listing)]
-    if snapshot is None:
-        return Outcome(dest=dest.url, snapshot=None, changed=False, remarks=remarks)
     changed = base is None or _content(snapshot) != _content(base)
     if job.dry_run:
         outcome = _outcome(dest, snapshot, remarks, changed=changed)
@@ -136,5 +136,5 @@ def _outcome(dest: Store, snapshot: Snapshot, remarks: Sequence[str], *, changed
         classes=snapshot.classes,
         counts=snapshot.counts,
         reasons=list(snapshot.set_aside.values()),
-        remarks=[*snapshot.remarks, *remarks],
+        remarks=[*snapshot.remarks, *snapshot.split_remarks, *remarks],
     )

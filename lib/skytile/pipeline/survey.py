@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from skytile.core.errors import SkytileError
+import pyarrow as pa
+
 from skytile.core.source import Source
 from skytile.labels import flight_of
 from skytile.pipeline.engine import Engine
@@ -27,12 +28,20 @@ class Survey:
     flights: set[str]
     before: dict[str, Source]
     sources: dict[str, Source]
+    settled: pa.Table  # the light columns of the other flights' sources
     # Heads of the files that came, went or changed: only their identical copies need a new look.
     heads: set[str]
+    removed: list[Source]  # by this run
+    departed: list[Source]  # by any run, and with a split to hand on
 
     @property
-    def removed(self) -> list[Source]:
-        return [source for path, source in self.before.items() if path not in self.sources]
+    def class_lists(self) -> list[tuple[str, ...]]:
+        return list(dict.fromkeys(s.labels.names for s in self.sources.values() if s.labels))
+
+    def without_splits(self) -> "Survey":
+        forget = partial(replace, split=None, zones=None, footprint=None)
+        sources = {path: forget(source) for path, source in self.sources.items()}
+        return replace(self, sources=sources, departed=[])
 
 
 def find_changes(listing: Listing, labels: LabelFiles, history: History, *, retry: bool) -> Changes:
@@ -52,22 +61,12 @@ def find_changes(listing: Listing, labels: LabelFiles, history: History, *, retr
     return Changes(stale, [path for path in gone if flight_of(path) not in listing.waiting])
 
 
-def refuse_to_shrink(changes: Changes, history: History) -> None:
-    if len(changes.removed) > len(history.light) / 2:
-        raise SkytileError(
-            f"{len(changes.removed):,} of the dataset's {len(history.light):,} sources are no "
-            f"longer in SOURCE, among them {changes.removed[0]}; check that SOURCE is right and "
-            "fully mounted, or pass --allow-shrink"
-        )
-
-
 def survey(
     listing: Listing,
     labels: LabelFiles,
     history: History,
     changes: Changes,
     engine: Engine,
-    *,
     everything: bool,
 ) -> Survey:
     flights = set(map(flight_of, [*changes.stale, *changes.removed]))
@@ -88,9 +87,17 @@ def survey(
     before |= history.load(twins)
 
     sources = before | {source.path: source for source in probed}
-    for path in changes.removed:
-        del sources[path]
-    return Survey(flights | twins, before, dict(sorted(sources.items())), heads)
+    removed = [sources.pop(path) for path in changes.removed]
+    latest = {gone.path: gone for gone in (*history.retired(changes.stale, heads), *removed)}
+    return Survey(
+        flights=flights | twins,
+        before=before,
+        sources=dict(sorted(sources.items())),
+        settled=where(history.light, "flight", flights | twins, inside=False),
+        heads=heads,
+        removed=removed,
+        departed=[gone for gone in latest.values() if gone.split],
+    )
 
 
 def _probes(

@@ -1,168 +1,141 @@
-"""One attempt at the next snapshot: survey, split, plan, cut, and write manifests."""
+"""One attempt at the next snapshot: survey, split, plan, cut, and write the manifests."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import islice
 
 import numpy as np
-import pyarrow as pa
 
 from skytile.core.advice import Advice, advise
-from skytile.core.classes import ClassMap
-from skytile.core.errors import SkytileError
+from skytile.core.classes import ClassMap, extend_classes
 from skytile.core.objects import as_xywh
 from skytile.core.recipe import Recipe
 from skytile.core.settings import settings_of
-from skytile.core.source import Source
 from skytile.dataset.claims import Claim
 from skytile.dataset.counts import count
-from skytile.dataset.shard_writer import Receipt
-from skytile.dataset.snapshot import Shard, Snapshot
-from skytile.pipeline.assigning import with_splits, without_duplicates, without_splits
-from skytile.pipeline.building import ShardMaker, build, classes_of, estimate_shards, plan
+from skytile.dataset.snapshot import Snapshot
+from skytile.pipeline.assigning import with_splits, without_duplicates
+from skytile.pipeline.building import build, plan
 from skytile.pipeline.engine import Engine
-from skytile.pipeline.history import History, where
+from skytile.pipeline.history import History
 from skytile.pipeline.job import Job
 from skytile.pipeline.label_files import LabelFiles
 from skytile.pipeline.listing import Listing
-from skytile.pipeline.manifesting import Manifests
-from skytile.pipeline.survey import Survey, find_changes, refuse_to_shrink, survey
+from skytile.pipeline.manifesting import Contents, Manifests
+from skytile.pipeline.refusals import (
+    REASONS_SHOWN,
+    reasons_set_aside,
+    refusal,
+    refuse_bad_sources,
+    refuse_to_shrink,
+)
+from skytile.pipeline.shard_maker import ShardMaker
+from skytile.pipeline.survey import Survey, find_changes, survey
 
-_REASONS_SHOWN = 20
 _SPLIT_SETTINGS = ("split", "split_by", "seed", "footprint")
 
 
 @dataclass(frozen=True, slots=True)
+class Prepared:
+    snapshot: Snapshot  # not yet published
+    shards_written: int
+    remarks: Sequence[str]  # that concern this run alone
+    advice: Advice | None
+
+
+@dataclass(frozen=True, slots=True)
 class Update:
-    snapshot: Snapshot | None  # not yet published; None while every flight is waiting
-    shards_written: int = 0
-    remarks: Sequence[str] = ()  # that concern this run alone
-    advice: Advice | None = None
+    job: Job
+    recipe: Recipe
+    listing: Listing
+    history: History
+    engine: Engine
 
+    def prepare(self) -> Prepared | None:
+        """None if there is no dataset yet, and every flight is waiting."""
+        job, base = self.job, self.history.snapshot
+        new_recipe = base is not None and base.recipe != settings_of(self.recipe)
+        known = base.shared_files if base and not new_recipe else {}
+        labels = LabelFiles(self.listing, self.recipe, known)
+        changes = find_changes(self.listing, labels, self.history, retry=new_recipe)
+        if base is None and not changes.stale:
+            return None
+        if not job.allow_shrink:
+            refuse_to_shrink(changes.removed, len(self.history.light))
+        everything = new_recipe or job.resplit or job.dry_run
+        found = survey(self.listing, labels, self.history, changes, self.engine, everything)
+        if job.resplit:
+            found = found.without_splits()
+        refuse_bad_sources(found.sources.values(), found.settled, strict=job.strict)
+        if self.recipe.labels and not len(found.settled) and not found.class_lists:
+            raise refusal(f"--labels {self.recipe.labels} has labels for no image", labels.remarks)
 
-def prepare(
-    job: Job, recipe: Recipe, listing: Listing, history: History, engine: Engine, claim: Claim
-) -> Update:
-    base, settings = history.snapshot, settings_of(recipe)
-    new_recipe = base is not None and base.recipe != settings
-    labels = LabelFiles(listing, recipe, base.shared_files if base and not new_recipe else {})
-    changes = find_changes(listing, labels, history, retry=new_recipe)
-    if not job.allow_shrink:
-        refuse_to_shrink(changes, history)
-    if not changes.stale and base is None:
-        return Update(None)
+        claim = Claim(self.history.store, base.number + 1 if base else 1)
+        maker = ShardMaker(self.listing.store, self.history.store, self.recipe, self.engine, claim)
+        classes = extend_classes(base.classes if base else (), found.class_lists, self.recipe)
+        draws = any(
+            each.in_use and each.labels and not each.split for each in found.sources.values()
+        )
+        found, said = self._tile(found, classes, maker)
+        split_remarks = base.split_remarks if base and not draws else said
+        manifests = Manifests(self.history, None if job.dry_run else claim)
+        contents = manifests.write(found, maker.receipts, forget_retired=job.resplit)
+        snapshot = self._snapshot(contents, classes, labels, split_remarks)
+        advice = self._advice(found, classes) if job.dry_run else None
+        return Prepared(snapshot, maker.written, list(self._remarks(found)), advice)
 
-    everything = new_recipe or job.resplit or job.dry_run
-    found = survey(listing, labels, history, changes, engine, everything=everything)
-    departed = [] if job.resplit else _departed(found, history)
-    found = without_splits(found) if job.resplit else found
-    settled = where(history.light, "flight", found.flights, inside=False)
-    sources = without_duplicates(found, departed, listing.store, engine)
-    _refuse_bad_sources(list(sources.values()), settled, strict=job.strict)
-    if recipe.labels and not len(settled) and not any(each.labels for each in sources.values()):
-        raise refusal(f"--labels {recipe.labels} has labels for no image", labels.remarks)
-    sources, remarks = with_splits(sources, settled, recipe, listing.store, engine)
-    classes = classes_of(base.classes if base else (), sources.values(), recipe)
+    def _tile(
+        self, found: Survey, classes: Sequence[str], maker: ShardMaker
+    ) -> tuple[Survey, list[str]]:
+        """Goes round again if cutting finds a damaged source: its flight's background is shared
+        out anew, and a copy of it is tried. Shards that are still right are kept."""
+        store, recipe, engine = self.listing.store, self.recipe, self.engine
+        make = maker.estimate if self.job.dry_run else maker.make
+        cut, remarks, failed = found.before, [], True
+        while failed:
+            sources = without_duplicates(found, store, engine)
+            sources, said = with_splits(sources, found.settled, recipe, store, engine)
+            remarks += said
+            plans = plan(sources.values(), classes, recipe, engine)
+            cut, failed = build(plans, cut.values(), recipe, make)
+            found = replace(found, sources=cut)
+            refuse_bad_sources(cut.values(), found.settled, strict=self.job.strict)
+        return found, remarks
 
-    maker = ShardMaker(listing.store, history.store, recipe, engine, claim)
-    make = partial(estimate_shards, recipe) if job.dry_run else maker
-    built = build(
-        plan(sources.values(), classes, recipe, engine), found.before.values(), recipe, make
-    )
-    receipts = built.receipts
-    while built.failed:
-        # Background is shared out again without the damaged sources, whose copies are tried next.
-        _refuse_bad_sources(built.sources, settled, strict=job.strict)
-        again = replace(found, sources={source.path: source for source in built.sources})
-        sources = without_duplicates(again, departed, listing.store, engine)
-        sources, _ = with_splits(sources, settled, recipe, listing.store, engine)
-        built = build(plan(sources.values(), classes, recipe, engine), built.sources, recipe, make)
-        receipts = receipts + built.receipts
+    def _snapshot(
+        self, contents: Contents, classes: Sequence[str], labels: LabelFiles, said: Sequence[str]
+    ) -> Snapshot:
+        base = self.history.snapshot
+        return Snapshot(
+            number=base.number + 1 if base else 1,
+            source=self.listing.store.url,
+            recipe=settings_of(self.recipe),
+            classes=tuple(classes),
+            counts=count(contents.rows, contents.shards, classes),
+            remarks=(*self.listing.remarks, *labels.remarks),
+            split_remarks=tuple(said),
+            set_aside=dict(islice(reasons_set_aside(contents.rows).items(), REASONS_SHOWN)),
+            shards=contents.shards,
+            tiles=tuple(shard.manifest for shard in contents.shards),
+            sources=contents.sources,
+            retired=contents.retired,
+            checksums=contents.checksums,
+            listing=self.listing.digest,
+            shared_files=dict(sorted(labels.shared.items())),
+        )
 
-    manifests = Manifests(history, None if job.dry_run else claim)
-    paths, light = manifests.of_sources(built.sources, found.flights)
-    retired = (
-        () if job.resplit or not base else (*base.retired, *manifests.of_retired(found.removed))
-    )
-    shards = _shards(base, found, built.sources, receipts)
-    checksums = (base.checksums if base else {}) | manifests.checksums
-    checksums |= {each.shard.manifest: each.manifest_checksum for each in receipts if each.shard}
-    tiles = tuple(shard.manifest for shard in shards)
-    table = pa.concat_tables([settled, light])
-    snapshot = Snapshot(
-        number=base.number + 1 if base else 1,
-        source=listing.store.url,
-        recipe=settings,
-        classes=classes,
-        counts=count(table, shards, classes),
-        remarks=(*listing.remarks, *labels.remarks),
-        set_aside=dict(_reasons(table)[:_REASONS_SHOWN]),
-        shards=shards,
-        tiles=tiles,
-        sources=tuple(paths),
-        retired=tuple(dict.fromkeys(retired)),
-        checksums={path: checksums[path] for path in (*tiles, *paths, *retired)},
-        listing=listing.digest,
-        shared_files=dict(sorted(labels.shared.items())),
-    )
-    if base and not job.resplit and any(base.recipe[n] != settings[n] for n in _SPLIT_SETTINGS):
-        remarks.append("Sources keep the split that they have; --resplit draws all of them anew.")
-    remarks += _unknown_classes(job, sources.values()) if len(settled) == 0 else []
-    advice = _advice(built.sources, classes, recipe) if job.dry_run else None
-    return Update(snapshot, maker.written, remarks, advice)
+    def _remarks(self, found: Survey) -> Iterator[str]:
+        base, settings = self.history.snapshot, settings_of(self.recipe)
+        moved = base and any(base.recipe[name] != settings[name] for name in _SPLIT_SETTINGS)
+        if moved and not self.job.resplit:
+            yield "Sources keep the split that they have; --resplit draws all of them anew."
+        if not len(found.settled):
+            names = set().union(*found.class_lists, self.recipe.rename.values())
+            for name in sorted({*self.recipe.rename, *self.recipe.drop_class} - names):
+                yield f"No class is named {name!r}, so there is none to rename or drop."
 
-
-def _departed(found: Survey, history: History) -> list[Source]:
-    earlier = history.retired(found.sources.keys(), found.heads)
-    latest = {source.path: source for source in (*earlier, *found.removed)}
-    return [source for source in latest.values() if source.split]
-
-
-def _shards(
-    base: Snapshot | None, found: Survey, sources: Sequence[Source], receipts: Sequence[Receipt]
-) -> tuple[Shard, ...]:
-    held = {name for source in found.before.values() for name in source.parts.values()}
-    used = {name for source in sources for name in source.parts.values()}
-    shards = {shard.name: shard for shard in (base.shards if base else ())}
-    untouched = shards.keys() - held
-    shards |= {each.shard.name: each.shard for each in receipts if each.shard}
-    kept = (shard for name, shard in shards.items() if name in used or name in untouched)
-    return tuple(sorted(kept, key=lambda shard: shard.path))
-
-
-def _reasons(sources: pa.Table) -> list[tuple[str, str]]:
-    rows = where(sources.select(["source", "status", "reason"]), "status", ["set_aside"])
-    return sorted(zip(rows["source"].to_pylist(), rows["reason"].to_pylist(), strict=True))
-
-
-def _refuse_bad_sources(sources: Sequence[Source], settled: pa.Table, *, strict: bool) -> None:
-    reasons = [str(source.reason) for source in sources if source.status == "set_aside"]
-    reasons += [reason for _, reason in _reasons(settled)]
-    if len(reasons) == len(sources) + len(settled):
-        raise refusal("no source can be used", reasons)
-    if reasons and strict:
-        raise strict_refusal(len(reasons), reasons)
-
-
-def strict_refusal(total: int, reasons: Sequence[str]) -> SkytileError:
-    return refusal(f"--strict is on, and sources are set aside ({total:,})", reasons)
-
-
-def refusal(cause: str, reasons: Sequence[str]) -> SkytileError:
-    return SkytileError("\n  ".join([f"{cause}:", *list(dict.fromkeys(reasons))[:_REASONS_SHOWN]]))
-
-
-def _unknown_classes(job: Job, sources: Iterable[Source]) -> list[str]:
-    names = set().union(*{source.labels.names for source in sources if source.labels})
-    renames = job.asked.get("rename", {})
-    unknown = {*renames, *job.asked.get("drop_class", ())} - names - set(renames.values())
-    return [
-        f"No class is named {name!r}, so there is none to rename or drop."
-        for name in sorted(unknown)
-    ]
-
-
-def _advice(sources: Sequence[Source], classes: Sequence[str], recipe: Recipe) -> Advice | None:
-    objects = map(ClassMap(classes, recipe).apply, (each.labels for each in sources if each.in_use))
-    boxes = [each.xyxy[~each.ignored] for each in objects]
-    return advise(as_xywh(np.concatenate([np.empty((0, 4)), *boxes]))[:, 2:])
+    def _advice(self, found: Survey, classes: Sequence[str]) -> Advice | None:
+        labels = (source.labels for source in found.sources.values() if source.in_use)
+        objects = map(ClassMap(classes, self.recipe).apply, labels)
+        boxes = [each.xyxy[~each.ignored] for each in objects]
+        return advise(as_xywh(np.concatenate([np.empty((0, 4)), *boxes]))[:, 2:])
