@@ -91,15 +91,23 @@ def is_caught(module, name, value, rng, files):
     return False
 
 
+def fill_the_buffers(rng):
+    """More blocks in a restart interval than a lane can note, and unlikely large tiles."""
+    pixels = np.zeros((5120, 5120), np.uint8)
+    pixels[-64:, -64:] = rng.integers(0, 256, (64, 64))
+    data = pillow_jpeg(pixels, quality=100, optimize=True, restart_marker_rows=40)
+    for tile in cut_jpeg(data, np.array([[5056, 5056, 64, 64]] * 9), 1, 100):
+        assert inner_error(tile.data, pixels[-64:, -64:, None].repeat(3, 2)) <= 2
+
+
 def main():
     rng = np.random.default_rng(0)
     files = sources(rng)
     assert {cut(rng, data) for data in files for _ in range(5)} == {"cut"}
-    blank = pillow_jpeg(np.zeros((4800, 4800), np.uint8), "L", optimize=True)  # fills the lanes
-    assert coarse_luma(blank).max() == 0
+    fill_the_buffers(rng)
     margins = {
         "after a stream": (scan, "SLACK", 0),
-        "after a tile": (splice, "SLACK", -4000),
+        "for a tile": (splice, "scratch", lambda *_: np.empty(200, np.uint8)),
         "after a row of blocks": (recode, "READ_AT_ONCE", 0),
         "for a patch": (recode, "LONGEST_BLOCK_BYTES", 1),
     }

@@ -59,11 +59,11 @@ def test_streams_of_many_pieces(options):
 
 
 def test_a_busy_corner_of_a_blank_frame():
-    """Lanes fill up in the blank, and the tiles are far larger than their share of the file."""
-    pixels = np.full((4800, 4800), 90, np.uint8)
+    """The tiles are far larger than their share of the file."""
+    pixels = np.full((800, 800), 90, np.uint8)
     pixels[-64:, -64:] = np.random.default_rng(2).integers(0, 256, (64, 64))
     data = pillow_jpeg(pixels, "L", quality=100, optimize=True)
-    for tile in cut_jpeg(data, np.array([[4736, 4736, 64, 64]] * 9), 1, 95):
+    for tile in cut_jpeg(data, np.array([[736, 736, 64, 64]] * 9), 1, 95):
         assert (
             decode(tile.data) == decode(pillow_jpeg(pixels[-64:, -64:], "L", quality=100))
         ).all()

@@ -43,8 +43,9 @@ def test_every_real_jpeg(real_data, folder):
                 assert psnr(decode(tile.data), expected) > 30, path
             else:
                 assert psnr(decode(tile.data), expected) > plain_psnr(expected, quality=95), path
+        end = data.index(b"\xff\xd9", read_header(data)[1])
         with pytest.raises(BadFileError):
-            cut_jpeg(data[: read_header(data)[1] + 500], windows, orientation, 95)
+            cut_jpeg(data[: end - 20] + b"\xff\xd9", windows, orientation, 95)
 
 
 def test_coarse_luma_is_libjpegs_eighth(real_data):

@@ -1,7 +1,7 @@
 """Cuts tiles out of baseline JPEG files without turning them into pixels.
 
-markers reads the header, and scan finds every block in the Huffman stream. splice copies a
-window's blocks into a new file. Where blocks must first be turned or shifted, recode makes a new
+`markers` reads the header, and `scan` finds every block in the Huffman stream. `splice` copies a
+window's blocks into a new file. Where blocks must first be turned or shifted, `recode` makes a new
 scan to splice from.
 """
 

@@ -126,7 +126,8 @@ def _find_ends(
 ) -> int:
     """Fill `scan.ends`, by one true walk that takes over a lane's hints wherever it meets them.
 
-    Two walks that end the same block of an MCU at the same bit agree from there on.
+    Tables repeat every `cycle` blocks, so two walks that end a block at the same bit and the same
+    place in the cycle agree from there on.
     """
     bits, ends = scan.bits, scan.ends
     block = hint = hints_end = 0
