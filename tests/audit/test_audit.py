@@ -46,7 +46,8 @@ def test_the_audit_agrees_with_the_true_footprints(tmp_path, geotags, settings):
     data = tiled(tmp_path, split_by="image", **settings)
     result = audit(data)
     for split in ("val", "test"):
-        assert result.leaked[split] == pytest.approx(true_leak(shots, data, split), abs=0.06)
+        # Slivers hold too few features to be matched.
+        assert -0.1 < result.leaked[split] - true_leak(shots, data, split) < 0.02
     assert result.pairs[0].share == max(pair.share for pair in result.pairs) > 0
 
 

@@ -14,7 +14,7 @@ from skytile.core.progress import Progress, silent
 from skytile.core.splits.atlas import Atlas
 from skytile.core.threads import map_ahead, usable_cores
 from skytile.dataset.reader import Reader
-from skytile.matching.alignment import LEAST_MATCHES, align
+from skytile.matching.alignment import LEAST_MATCHES, align, plain_products
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -117,7 +117,7 @@ def _overlaps(
 def _each(
     function: Callable[[T], R], items: Sequence[T], title: str, progress: Progress
 ) -> Iterator[R]:
-    with progress(title, len(items), "sources") as advance:
+    with plain_products(), progress(title, len(items), "sources") as advance:
         for result in map_ahead(function, items, usable_cores()):
             advance(1)
             yield result

@@ -24,7 +24,7 @@ from skytile.matching.filters import Grey, grey_of
 _LARGEST_FRAME_PX = 10_000  # a larger source is looked at in parts
 _PART_PX = 4096
 _PANE_PX = 1024  # the long side at which panes are matched
-_FEATURES = 1500
+_FEATURES, _LEAST_FEATURES, _PIXELS_A_FEATURE = 1500, 400, 200
 _PROBE_STEP_PX = 4
 
 
@@ -104,7 +104,8 @@ def look_at(data: Reader, pane: Pane) -> Sight:
         canvas[y : y + grey.shape[0], x : x + grey.shape[1]] = grey
     shown = ~np.isnan(canvas)
     canvas[~shown] = np.nanmean(canvas)
-    features = find_features(canvas, _FEATURES, None if shown.all() else shown)
+    count = min(_FEATURES, _LEAST_FEATURES + int(shown.sum()) // _PIXELS_A_FEATURE)
+    features = find_features(canvas, count, None if shown.all() else shown)
     start = _PROBE_STEP_PX // 2
     return Sight(
         features, shown[start::_PROBE_STEP_PX, start::_PROBE_STEP_PX], shown.sum() / scale**2

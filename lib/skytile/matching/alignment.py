@@ -1,5 +1,6 @@
 """Laying one picture on another, by the features that they share."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,14 @@ class Alignment:
 
     def backward(self, points: Points) -> Points:
         return _project(np.linalg.inv(self.matrix), points)
+
+
+def plain_products() -> AbstractContextManager[object]:
+    """For callers that match on several threads, with which BLAS's own would only fight."""
+    from threadpoolctl import threadpool_limits
+
+    limits: AbstractContextManager[object] = threadpool_limits(1, "blas")
+    return limits
 
 
 def align(first: Features, second: Features) -> Alignment | None:

@@ -12,6 +12,7 @@ from skytile.core.splits.footprints import (
     MARGIN,
     METRES_PER_DEGREE,
     PLANE,
+    POLE_DEG,
     RASTER,
     Places,
     corners_of,
@@ -42,8 +43,13 @@ class Atlas:
     def of(cls, footprints: Floats) -> Self:
         corners, metre = corners_of(footprints).copy(), np.ones(len(footprints))
         plane = footprints[:, PLANE]
-        longitude, latitude = corners[plane == 0].real, corners[plane == 0].imag.clip(-89.9, 89.9)
-        east = np.radians(wrapped(longitude - _middle(longitude[:, 0])))
+        # The map has no poles, and so no true outline for what reaches one.
+        polar = (plane == 0) & (abs(corners.imag) > POLE_DEG).any(1)
+        kind = np.maximum(footprints[:, KIND], polar * DISC)
+        longitude = corners[plane == 0].real
+        latitude = corners[plane == 0].imag.clip(-POLE_DEG, POLE_DEG)
+        first = longitude[:, :1]
+        east = np.radians(wrapped(first - _middle(first)) + (longitude - first))
         north = np.arctanh(np.sin(np.radians(latitude)))
         corners[plane == 0] = (east + 1j * north) * np.degrees(METRES_PER_DEGREE)
         metre[plane == 0] = 1 / shrinkage(latitude[:, 0])
@@ -52,7 +58,7 @@ class Atlas:
         centre = corners.mean(1)
         radius = abs(corners - centre[:, None]).max(1)
         margin = footprints[:, MARGIN] * metre
-        return cls(footprints[:, KIND], corners, centre, radius, margin, metre)
+        return cls(kind, corners, centre, radius, margin, metre)
 
     @property
     def placed(self) -> Bools:

@@ -41,7 +41,7 @@ def best_cuts(atlas: Atlas, site: Site, need: Floats, relief: float, turn: float
     """
     # Along a survey's own lines, a cut crosses the fewest frames.
     top_edges = atlas.corners[site.rows, 1] - atlas.corners[site.rows, 0]
-    angle = np.angle(((top_edges / abs(top_edges)) ** 4).sum()) / 4
+    angle = np.angle(np.exp(4j * np.angle(top_edges)).sum()) / 4
     steps = (np.arange(_DIRECTIONS) + int(turn * _DIRECTIONS)) / _DIRECTIONS
     directions = np.exp(1j * (angle + 2 * np.pi * steps)).tolist()
     if len(site.rows) > _SAMPLE:

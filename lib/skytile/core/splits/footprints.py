@@ -21,6 +21,7 @@ FOOTPRINT_LENGTH = 11
 RASTER, PLACED, HALF_TURN, DISC, GUESS = range(5)
 
 METRES_PER_DEGREE = 111_320
+POLE_DEG = 89.9
 # Twice what a wide lens sees from the usual legal ceiling of 120 m
 GUESS_M = 300
 NADIR_DEG = 10  # a camera tilted less than this counts as looking straight down
@@ -111,8 +112,9 @@ def _frames(columns: Sequence[Floats], correction: Correction | None) -> Floats:
 def _raster(header: Header) -> list[float]:
     assert header.georeference is not None
     if header.georeference.corners:
-        plane, corners = 0, np.array(header.georeference.corners).reshape(4, 2)
-        corners[:, 0] = corners[0, 0] + wrapped(corners[:, 0] - corners[0, 0])
+        plane, corners = 0, np.array(header.georeference.corners, np.float64).reshape(4, 2)
+        if 180 < np.ptp(corners[:, 0]) < 360:  # it lies across the date line
+            corners[:, 0] %= 360
         unit = np.array([shrinkage(corners[0, 1]), 1]) * METRES_PER_DEGREE
     else:
         plane, unit = 1 + rank(0, header.georeference.crs) % 2**32, np.ones(2)
@@ -125,7 +127,7 @@ def _raster(header: Header) -> list[float]:
 
 def shrinkage(latitude: ArrayLike) -> Floats:
     """How long a degree of longitude is, in degrees of latitude."""
-    return np.asarray(np.cos(np.radians(np.clip(latitude, -89.9, 89.9))))
+    return np.asarray(np.cos(np.radians(np.clip(latitude, -POLE_DEG, POLE_DEG))))
 
 
 def wrapped(degrees: Floats) -> Floats:

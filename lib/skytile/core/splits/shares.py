@@ -65,8 +65,8 @@ def with_objects(loads: Floats) -> Floats:
 
 def scale_of(total: Floats) -> Floats:
     """What turns the counts of `with_objects` into weighted shares of the whole."""
-    classes = np.full(len(total) - 1, _OBJECTS_WEIGHT / max(np.count_nonzero(total[1:]), 1))
-    weights = np.concatenate([[1], classes, [_OBJECTS_WEIGHT]])
+    classes = np.full(len(total) - 1, _OBJECTS_WEIGHT / (int(np.count_nonzero(total[1:])) or 1))
+    weights: Floats = np.concatenate([[1], classes, [_OBJECTS_WEIGHT]])
     return np.asarray(np.sqrt(weights) / np.maximum(with_objects(total), 1e-9))
 
 

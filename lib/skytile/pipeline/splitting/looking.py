@@ -15,7 +15,7 @@ from skytile.core.source import Source
 from skytile.core.splits.calibration import Shift, clusters_to_match, correction_from
 from skytile.core.splits.footprints import NADIR_DEG, Correction, tilt_deg
 from skytile.images import read_rgb
-from skytile.matching.alignment import align
+from skytile.matching.alignment import align, plain_products
 from skytile.matching.features import Features, find_features
 from skytile.matching.filters import grey_of
 from skytile.matching.fingerprints import fingerprint_of
@@ -70,7 +70,10 @@ def corrections(
         clusters = clusters_to_match([tag for _, tag in frames]) if frames else []
         plans.append([[frames[at] for at in cluster] for cluster in clusters])
     tasks = [cluster for plan in plans for cluster in plan]
-    shifts = iter(engine.each(partial(_shifts, store), tasks, "Measuring footprints"))
+    if not tasks:
+        return [None] * len(plans)
+    with plain_products():
+        shifts = iter(engine.each(partial(_shifts, store), tasks, "Measuring footprints"))
     return [correction_from(list(islice(shifts, len(plan))), width_m) for plan in plans]
 
 

@@ -43,9 +43,8 @@ def on_shares(sources: Sequence[Source], settled: pa.Table, recipe: Recipe) -> l
         return []
     else:
         got = zip(SPLITS, totals / totals.sum(), strict=True)
-        result = "The shares are " + ", ".join(
-            f"{name} {share:.0%}" for name, share in got if share
-        )
+        listed = ", ".join(f"{name} {share:.0%}" for name, share in got if share)
+        return [f"The shares are {listed}, because sources that belong together stay together."]
     cause, advice = _CAUSES.get(recipe.split_by, _TOO_FEW_UNITS)
     return [f"{result}: {cause}. {advice}"]
 
