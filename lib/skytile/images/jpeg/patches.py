@@ -67,7 +67,9 @@ def _weights(fraction: float) -> Singles:
     """What two neighbouring blocks give to one that starts this far into the first."""
     # Subsampled chroma can fall between two samples. The cosines through all 16 give it a value
     # there, which keeps colour edges up to 1 dB closer than the mean of its neighbours.
-    taps = _cosines(16, np.arange(8) + 8 * fraction).T @ _cosines(16, np.arange(16))
+    taps = _cosines(16, np.arange(8, dtype=np.float64) + 8 * fraction).T @ _cosines(
+        16, np.arange(16)
+    )
     dct = _cosines(8, np.arange(8))
     weights = dct @ np.stack(np.hsplit(taps, 2)) @ dct.T
     # Rounding hides the last bits, in which one machine's cosine differs from another's.
