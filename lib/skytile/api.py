@@ -9,16 +9,19 @@ from skytile.dataset.snapshot import require_snapshot
 from skytile.storage import Location, open_store
 
 if TYPE_CHECKING:
+    from ray.data import Dataset as RayDataset
+
+    from skytile.loading.torch_tiles import TorchTiles
     from skytile.pipeline.outcome import Outcome
 
 
 class Dataset(Reader):
-    def torch(self, split: str, **options: Any) -> Any:
+    def torch(self, split: str, **options: Any) -> "TorchTiles":
         from skytile.loading.torch_tiles import TorchTiles
 
         return TorchTiles(self, split, **options)
 
-    def ray(self, split: str, **options: Any) -> Any:
+    def ray(self, split: str, **options: Any) -> "RayDataset":
         from skytile.loading.ray_tiles import ray_tiles
 
         return ray_tiles(self, split, **options)

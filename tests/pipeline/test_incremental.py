@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 import skytile
+from skytile.pipeline.engine import LocalEngine
 from skytile.storage import open_store
 from support.flights import SMALL, contents, flight, picture, source_rows, tree, yolo
 
@@ -19,8 +20,9 @@ def test_a_run_with_nothing_to_do_reads_and_writes_nothing(site):
     assert open_store(site.dest).list() == before
 
 
-def test_a_fresh_build_gives_the_same_bytes(site, tmp_path):
+def test_a_fresh_build_gives_the_same_bytes(site, tmp_path, monkeypatch):
     site.tile(workers=4)
+    monkeypatch.setattr(LocalEngine, "sources_at_once", 1)
     skytile.tile(site.source, tmp_path / "again", workers=1, **SMALL)
     assert tree(tmp_path / "again") == tree(site.dest)
 

@@ -27,7 +27,7 @@ class Pieces:
 
 def clip(objects: Objects, windows: Ints) -> Pieces:
     frames = as_xyxy(windows)
-    window, row = _meetings(frames, objects.xyxy)
+    window, row = meetings(frames, objects.xyxy)
     whole, frames = objects[row], frames[window]
     origins = frames[:, [0, 1, 0, 1]]
     xyxy = whole.xyxy.clip(origins, frames[:, [2, 3, 2, 3]])
@@ -41,7 +41,8 @@ def clip(objects: Objects, windows: Ints) -> Pieces:
     return Pieces(window[met], row[met], shown[met], visible[met])
 
 
-def _meetings(frames: Floats, xyxy: Floats) -> tuple[Ints, Ints]:
+def meetings(frames: Floats, xyxy: Floats) -> tuple[Ints, Ints]:
+    """The positions of each frame and box that overlap."""
     windows, rows = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     for start in range(0, len(frames) if len(xyxy) else 0, _WINDOWS_AT_ONCE):
         some = frames[start : start + _WINDOWS_AT_ONCE]

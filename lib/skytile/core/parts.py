@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skytile.core.arrays import Ints
+from skytile.core.clipping import meetings
 from skytile.core.hashing import digest, rank
 from skytile.core.header import Header
-from skytile.core.objects import Objects
+from skytile.core.objects import Objects, as_xyxy
 from skytile.core.recipe import Recipe
 from skytile.core.source import Source
 from skytile.core.view import SPLIT_OF, View
@@ -40,9 +41,9 @@ def parts_of(source: Source, header: Header, view: View, recipe: Recipe) -> Iter
     for value in sorted(set(group.tolist())):
         member = np.zeros(len(view.windows), bool)
         member[kept[group == value]] = True
-        met = np.zeros(len(view.objects), bool)
-        met[view.pieces.row[member[view.pieces.window]]] = True
         windows = view.windows if member.all() else view.windows[member]
+        met = np.zeros(len(view.objects), bool)
+        met[meetings(as_xyxy(windows), view.objects.xyxy)[1]] = True
         objects = view.objects if met.all() else view.objects[met]
         split = SPLIT_OF[value & 0xFF]
         settings = (recipe.format, recipe.codec, recipe.quality, recipe.shard_size, recipe.seed)

@@ -1,12 +1,11 @@
-"""Planning a flight without pixels: which tiles it gives, and what becomes of each object."""
+"""Planning a flight without pixels: which tiles it gives."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skytile.core.arrays import Bools
+from skytile.core.accounting import counted
 from skytile.core.background import choose_background
 from skytile.core.classes import ClassMap
 from skytile.core.errors import UsageError
@@ -16,10 +15,9 @@ from skytile.core.objects import Objects
 from skytile.core.parts import Part, parts_of
 from skytile.core.recipe import Recipe
 from skytile.core.source import WITHHELD, Source
-from skytile.core.view import SPLIT_OF, View, view_of
+from skytile.core.view import View, view_of
 
 MAX_WINDOWS = 2_000_000  # in one source
-WITHHELD_OBJECTS = "withheld to keep the splits' ground apart"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -32,7 +30,6 @@ class Plan:
 class _Draft:
     source: Source
     header: Header
-    objects: Objects
     views: list[View]
 
 
@@ -61,8 +58,8 @@ def _draft(source: Source, header: Header, objects: Objects, recipe: Recipe) -> 
             f"{source.path} would have more than {MAX_WINDOWS:,} windows, which is the limit; "
             "use a larger --tile or a smaller --overlap"
         )
-    views = [view_of(source, header, objects, scale, recipe) for scale in recipe.scales]
-    return _Draft(source, header, objects, views)
+    shown = [view_of(source, header, objects, scale, recipe) for scale in recipe.scales]
+    return _Draft(counted(source, objects, shown, recipe), header, [view for view, _, _ in shown])
 
 
 def _add_background(drafts: Sequence[_Draft], recipe: Recipe) -> None:
@@ -70,40 +67,19 @@ def _add_background(drafts: Sequence[_Draft], recipe: Recipe) -> None:
         return
     views = [view for draft in drafts for view in draft.views]
     ranks = [rank(recipe.seed, draft.source.path) for draft in drafts for _ in draft.views]
-    if all(draft.objects.ignored.all() for draft in drafts):
+    if all(view.objects.ignored.all() for view in views):
         # Nothing is labelled, so each source gives one, at the largest scale.
         views, ranks = views[:: len(recipe.scales)], ranks[:: len(recipe.scales)]
-        budget = sum(len(view.background) > 0 for view in views)
+        budget = sum(bool(view.empty.any()) for view in views)
     else:
         budget = round(recipe.background * sum(view.labelled_train_tiles for view in views))
-    candidates = [view.windows[view.background] for view in views]
+    candidates = [view.windows[view.empty] for view in views]
     for position, window in choose_background(candidates, ranks, budget):
-        views[position].keep[views[position].background[window]] = True
+        views[position].keep[np.flatnonzero(views[position].empty)[window]] = True
 
 
 def _finish(draft: _Draft, recipe: Recipe) -> Plan:
-    source, objects = draft.source, draft.objects
-    zone = np.full(len(objects), WITHHELD)  # of a tile that lists each object
-    notes = Counter(source.labels.notes if source.labels else {})
-    for view in draft.views:
-        kept, pieces = view.keep[view.pieces.window], view.pieces
-        zone[pieces.row[kept & view.listed]] = view.zone[pieces.window[kept & view.listed]]
-        clipped = kept & view.listed & ~pieces.listed(1)
-        notes["boxes clipped at a tile's edge"] += int(np.count_nonzero(clipped))
-    notes["crowds and ignore regions"] += int(np.count_nonzero(objects.ignored))
-    notes["objects of dropped classes"] += (
-        len(source.labels.objects) - len(objects) if source.labels else 0
-    )
-    notes["sources turned upright by their EXIF tag"] += draft.header.orientation != 1
-
-    tally: dict[str, dict[int, int]] = {}
-    for (z, category), count in Counter(
-        zip(zone.tolist(), objects.category.tolist(), strict=True)
-    ).items():
-        if z != WITHHELD:
-            tally.setdefault(SPLIT_OF[z], {})[category] = count
-    lost = _losses(draft, (zone == WITHHELD) & ~objects.ignored, recipe)
-    source = replace(source, tally=tally, lost=lost, notes=dict(+notes))
+    source = draft.source
     parts = [part for view in draft.views for part in parts_of(source, draft.header, view, recipe)]
     if parts:
         return Plan(replace(source, status="tiled", reason=None), tuple(parts))
@@ -111,23 +87,3 @@ def _finish(draft: _Draft, recipe: Recipe) -> Plan:
         reason = source.reason or "every window would show another split's ground"
         return Plan(replace(source, status="buffer", reason=reason))
     return Plan(replace(source, status="skipped", reason="none of its windows was chosen"))
-
-
-def _losses(draft: _Draft, lost: Bools, recipe: Recipe) -> dict[str, int]:
-    if not lost.any():
-        return {}
-    view = draft.views[-1]
-    withheld, met = np.zeros((2, len(lost)), bool)
-    withheld[view.pieces.row[view.zone[view.pieces.window] == WITHHELD]] = True
-    met[view.pieces.row] = True
-    large = (view.objects.xyxy[:, 2:] - view.objects.xyxy[:, :2] > recipe.tile).any(axis=1)
-    reasons = np.select(
-        [withheld, ~met, large],
-        [
-            WITHHELD_OBJECTS,
-            "beyond the last window; use another --edge",
-            "larger than a tile; use a larger --tile, or --scales",
-        ],
-        "cut by every window that shows them; use more --overlap",
-    )
-    return dict(Counter(reasons[lost].tolist()))

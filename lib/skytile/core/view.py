@@ -1,4 +1,4 @@
-"""A source at one scale: its windows, the split of each, and what each shows."""
+"""A source at one scale: its windows, the split of each, and which are kept."""
 
 from dataclasses import dataclass
 
@@ -23,17 +23,18 @@ class View:
     objects: Objects  # at this scale
     windows: Ints
     zone: NDArray[np.uint8]  # of each window
-    pieces: Pieces
-    listed: Bools  # of each piece
     keep: Bools  # of each window; background is added to it later
-    background: Ints  # the windows that may become background
+    empty: Bools  # whether each window may become background
 
     @property
     def labelled_train_tiles(self) -> int:
         return int(np.count_nonzero(self.keep & (self.zone == ZONES["train"])))
 
 
-def view_of(source: Source, header: Header, objects: Objects, scale: float, recipe: Recipe) -> View:
+def view_of(
+    source: Source, header: Header, objects: Objects, scale: float, recipe: Recipe
+) -> tuple[View, Pieces, Bools]:
+    """The view, the pieces that its windows show, and which of those are listed."""
     size = scaled_size(header.size, scale)
     objects = resized(objects, header.size, size)
     windows = grid(size, recipe)
@@ -67,7 +68,7 @@ def view_of(source: Source, header: Header, objects: Objects, scale: float, reci
     empty[pieces.window] = empty[regular:] = False
     if recipe.background_grid == "abutting":
         empty &= (windows[:, :2] % recipe.tile == 0).all(axis=1)
-    return View(scale, objects, windows, zone, pieces, listed, keep, np.flatnonzero(empty))
+    return View(scale, objects, windows, zone, keep, empty), pieces, listed
 
 
 def _zones(source: Source, windows: Ints, size: tuple[int, int]) -> NDArray[np.uint8]:

@@ -1,13 +1,11 @@
-"""Decides which of a survey's sources are used, and in which split."""
+"""Decides which of a survey's sources are used, and in which split. It changes them in place."""
 
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-import pyarrow as pa
-
 from skytile.core.duplicates import inherit_split, resolve_copies
 from skytile.core.recipe import Recipe
-from skytile.core.source import ALL_WITHHELD, Source
+from skytile.core.source import ALL_WITHHELD, Source, Status
 from skytile.dataset.shards import checksum_of
 from skytile.pipeline.engine import Engine
 from skytile.pipeline.splitting import split_sources
@@ -15,9 +13,9 @@ from skytile.pipeline.survey import Survey
 from skytile.storage import Store, StoredBlob
 
 
-def without_duplicates(survey: Survey, store: Store, engine: Engine) -> dict[str, Source]:
+def mark_duplicates(survey: Survey, store: Store, engine: Engine) -> None:
     """Departed sources hand their split to one with their path, or their bytes."""
-    sources, departed = dict(survey.sources), survey.departed
+    sources, departed = survey.sources, survey.departed
     for gone in departed:
         if gone.path in sources:
             sources[gone.path] = inherit_split(sources[gone.path], [gone])
@@ -47,20 +45,21 @@ def without_duplicates(survey: Survey, store: Store, engine: Engine) -> dict[str
             keeper, forerunners.get(key) or forerunners.get(keeper.head_checksum, ())
         )
         sources.update({source.path: source for source in (keeper, *others)})
-    return sources
 
 
-def with_splits(
-    sources: dict[str, Source], settled: pa.Table, recipe: Recipe, store: Store, engine: Engine
-) -> tuple[dict[str, Source], list[str]]:
+def assign_splits(survey: Survey, recipe: Recipe, store: Store, engine: Engine) -> list[str]:
     # That a source is withheld is kept in its zones, which outlast any change of its status.
     usable = [
-        replace(source, status="buffer" if source.zones == ALL_WITHHELD else "tiled")
-        for source in sources.values()
+        _with_status(source, "buffer" if source.zones == ALL_WITHHELD else "tiled")
+        for source in survey.sources.values()
         if source.in_use
     ]
-    drawn, remarks = split_sources(usable, settled, recipe, store, engine)
-    return sources | {
-        source.path: replace(source, zones=ALL_WITHHELD) if source.status == "buffer" else source
-        for source in drawn
-    }, remarks
+    drawn, remarks = split_sources(usable, survey.settled, recipe, store, engine)
+    for source in drawn:
+        withheld = source.status == "buffer"
+        survey.sources[source.path] = replace(source, zones=ALL_WITHHELD) if withheld else source
+    return remarks
+
+
+def _with_status(source: Source, status: Status) -> Source:
+    return source if source.status == status else replace(source, status=status, reason=None)

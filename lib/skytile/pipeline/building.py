@@ -1,8 +1,7 @@
 """Plans the surveyed flights, and decides which shards that takes."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from skytile.core.parts import Part, pack
@@ -15,51 +14,83 @@ from skytile.pipeline.engine import Engine
 # Fewer sources are planned on the driver, sooner than a cluster could start on them.
 _PLAN_ON_WORKERS = 10_000
 
+Flights = dict[str, list[Source]]
 
-def plan(
-    sources: Iterable[Source], classes: Sequence[str], recipe: Recipe, engine: Engine
-) -> list[Plan]:
-    flights = defaultdict(list)
+
+def by_flight(sources: Iterable[Source]) -> Flights:
+    flights: Flights = {}
     for source in sources:
-        flights[source.flight].append(source)
-    task = partial(plan_flight, classes=classes, recipe=recipe)
-    many = sum(map(len, flights.values())) > _PLAN_ON_WORKERS
-    work = list(flights.values())
+        flights.setdefault(source.flight, []).append(source)
+    return flights
+
+
+def plan(flights: Flights, classes: Sequence[str], recipe: Recipe, engine: Engine) -> list[Plan]:
+    task, work = partial(plan_flight, classes=classes, recipe=recipe), list(flights.values())
+    many = sum(map(len, work)) > _PLAN_ON_WORKERS
     plans = engine.each_in_python(task, work, "Planning", "flights") if many else map(task, work)
     return [each for flight in plans for each in flight]
 
 
-def build(
-    plans: Sequence[Plan],
-    before: Iterable[Source],
-    recipe: Recipe,
-    make: Callable[[list[list[Part]]], list[Receipt]],
-) -> tuple[dict[str, Source], bool]:
-    """A shard is kept if all that it holds is still wanted. The other parts fill new ones.
+@dataclass(frozen=True, slots=True)
+class Builder:
+    classes: Sequence[str]
+    recipe: Recipe
+    engine: Engine
+    make: Callable[[list[list[Part]]], list[Receipt]]
 
-    Returns the sources, each knowing the shards of its parts, and whether any proved damaged.
-    """
-    wanted = {part.id: part for each in plans for part in each.parts}
-    homes = {part: shard for source in before for part, shard in source.parts.items()}
-    spoilt = {shard for part, shard in homes.items() if part not in wanted}
-    homes = {part: shard for part, shard in homes.items() if shard not in spoilt}
-    groups = pack([part for part in wanted.values() if part.id not in homes], recipe)
-    receipts = make(groups) if groups else []
+    def build(self, flights: Flights, before: Flights) -> Iterator[Source]:
+        """Yields each source, in order, once it knows the shards of its parts.
 
-    checksums: dict[str, str] = {}
-    failures: dict[str, str] = {}
-    for parts, receipt in zip(groups, receipts, strict=True):
-        checksums |= receipt.checksums
-        failures |= receipt.failures
-        shard = receipt.shard.name if receipt.shard else ""
-        homes |= {part.id: shard for part in parts if part.source.path not in receipt.failures}
-    sources = {}
-    for each in plans:
-        source = replace(
-            each.source,
-            parts={part.id: homes[part.id] for part in each.parts if part.id in homes},
-            checksum=checksums.get(each.source.path, each.source.checksum),
-        )
-        failure = failures.get(source.path)
-        sources[source.path] = source.set_aside(failure) if failure else source
-    return sources, bool(failures)
+        Flights are taken out of `flights` in waves, so the plans held do not grow with the dataset.
+        """
+        wave: Flights = {}
+        size = 0
+        for name in sorted(flights):
+            wave[name] = flights.pop(name)
+            size += len(wave[name])
+            if size >= self.engine.sources_at_once or not flights:
+                yield from self._build_wave(wave, before)
+                wave, size = {}, 0
+
+    def _build_wave(self, wave: Flights, before: Flights) -> Iterator[Source]:
+        """A flight in which cutting finds damage is planned again, to share its background anew."""
+        done: Flights = {}
+        pending = wave
+        while pending:
+            plans = plan(pending, self.classes, self.recipe, self.engine)
+            sources, failures = self._fill(
+                plans, [s for name in pending for s in before.get(name, ())]
+            )
+            before = by_flight(sources)
+            done |= before
+            failed = {source.flight for source in sources if source.path in failures}
+            pending = {name: before[name] for name in sorted(failed)}
+        return (source for name in wave for source in done[name])
+
+    def _fill(
+        self, plans: Sequence[Plan], before: Sequence[Source]
+    ) -> tuple[list[Source], Mapping[str, str]]:
+        """A shard is kept if all that it holds is still wanted. The other parts fill new ones."""
+        wanted = {part.id: part for each in plans for part in each.parts}
+        homes = {part: shard for source in before for part, shard in source.parts.items()}
+        spoilt = {shard for part, shard in homes.items() if part not in wanted}
+        homes = {part: shard for part, shard in homes.items() if shard not in spoilt}
+        groups = pack([part for part in wanted.values() if part.id not in homes], self.recipe)
+
+        checksums: dict[str, str] = {}
+        failures: dict[str, str] = {}
+        for parts, receipt in zip(groups, self.make(groups) if groups else (), strict=True):
+            checksums |= receipt.checksums
+            failures |= receipt.failures
+            shard = receipt.shard.name if receipt.shard else ""
+            homes |= {part.id: shard for part in parts if part.source.path not in receipt.failures}
+        sources = []
+        for each in plans:
+            source = replace(
+                each.source,
+                parts={part.id: homes[part.id] for part in each.parts if part.id in homes},
+                checksum=checksums.get(each.source.path, each.source.checksum),
+            )
+            failure = failures.get(source.path)
+            sources.append(source.set_aside(failure) if failure else source)
+        return sources, failures

@@ -21,6 +21,8 @@ class Engine(ABC):
     workers: int
     progress: Progress
     is_one_process: ClassVar[bool] = False
+    # Enough to keep every core busy for minutes, as some idle at the end of each wave.
+    sources_at_once: ClassVar[int] = 100_000
 
     @abstractmethod
     def run(
@@ -78,6 +80,7 @@ class LocalEngine(Engine):
     """Threads of this process: cutting, coding and storage all let go of the interpreter's lock."""
 
     is_one_process = True
+    sources_at_once = 10_000
 
     def run(
         self,

@@ -1,6 +1,6 @@
 """The manifests and shards of a new snapshot. Those that a run does not touch are carried over."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -10,7 +10,6 @@ from skytile.core.source import Source
 from skytile.dataset.claims import Claim
 from skytile.dataset.layout import sources_manifest_path
 from skytile.dataset.manifests import encode_manifest
-from skytile.dataset.shard_writer import Receipt
 from skytile.dataset.shards import Checksum
 from skytile.dataset.snapshot import Shard
 from skytile.dataset.source_rows import LIGHT, table_of
@@ -39,30 +38,45 @@ class Manifests:
         self._history = history
         self._claim = claim
         self._checksums = dict(history.snapshot.checksums) if history.snapshot else {}
+        self._paths: list[str] = []
+        self._rows: list[pa.Table] = []
+        self._shards_used: set[str] = set()
 
-    def write(
-        self, found: Survey, receipts: Sequence[Receipt], *, forget_retired: bool
-    ) -> Contents:
+    def add(self, sources: Iterable[Source]) -> None:
+        for chunk in _chunks(sources):
+            table = table_of(chunk)
+            self._paths.append(self._write(table))
+            self._rows.append(table.select(LIGHT.names))
+            self._shards_used.update(name for source in chunk for name in source.parts.values())
+
+    def finish(self, found: Survey, made: Mapping[Shard, str], *, forget_retired: bool) -> Contents:
+        """`made` has the checksum of each new shard's manifest."""
         base = self._history.snapshot
         replaced = self._history.manifests_of(found.flights)
-        paths = [path for path in (base.sources if base else ()) if path not in replaced]
-        paths += map(self._write, self._history.rows(found.flights, inside=False))
-        rows = [found.settled]
-        for table in map(table_of, _chunks(found.sources.values())):
-            paths.append(self._write(table))
-            rows.append(table.select(LIGHT.names))
-
+        self._paths += (path for path in (base.sources if base else ()) if path not in replaced)
+        self._paths += map(self._write, self._history.rows(found.flights, inside=False))
         retired: list[str] = []
         if base and not forget_retired:
             bare = (replace(gone, labels=None, parts={}, tally={}) for gone in found.removed)
             retired = [*base.retired, *(self._write(table_of(chunk)) for chunk in _chunks(bare))]
 
-        shards = _shards(base.shards if base else (), found, receipts)
-        self._checksums |= {r.shard.manifest: r.manifest_checksum for r in receipts if r.shard}
-        used = (*(shard.manifest for shard in shards), *sorted(paths), *retired)
-        checksums = {path: self._checksums[path] for path in used}
-        retired = list(dict.fromkeys(retired))
-        return Contents(shards, (*sorted(paths),), (*retired,), checksums, pa.concat_tables(rows))
+        held = {name for source in found.before.values() for name in source.parts.values()}
+        old = {shard.name: shard for shard in (base.shards if base else ())}
+        known, names = old | {shard.name: shard for shard in made}, old.keys() - held
+        kept = (
+            shard for name, shard in known.items() if name in names or name in self._shards_used
+        )
+        shards = tuple(sorted(kept, key=lambda shard: shard.path))
+        self._checksums |= {shard.manifest: checksum for shard, checksum in made.items()}
+        paths = sorted(self._paths)
+        used = (*(shard.manifest for shard in shards), *paths, *retired)
+        return Contents(
+            shards=shards,
+            sources=tuple(paths),
+            retired=tuple(dict.fromkeys(retired)),
+            checksums={path: self._checksums[path] for path in used},
+            rows=pa.concat_tables([found.settled, *self._rows]),
+        )
 
     def _write(self, table: pa.Table) -> str:
         data = encode_manifest(table.combine_chunks())
@@ -74,18 +88,10 @@ class Manifests:
         return path
 
 
-def _shards(old: Sequence[Shard], found: Survey, receipts: Sequence[Receipt]) -> tuple[Shard, ...]:
-    held = {name for source in found.before.values() for name in source.parts.values()}
-    used = {name for source in found.sources.values() for name in source.parts.values()}
-    shards = {shard.name: shard for shard in old if shard.name in used or shard.name not in held}
-    shards |= {r.shard.name: r.shard for r in receipts if r.shard and r.shard.name in used}
-    return tuple(sorted(shards.values(), key=lambda shard: shard.path))
-
-
 def _chunks(sources: Iterable[Source]) -> Iterator[list[Source]]:
     chunk: list[Source] = []
     objects = 0
-    for source in sorted(sources, key=lambda source: (source.flight, source.path)):
+    for source in sources:
         chunk.append(source)
         objects += len(source.labels.objects) if source.labels else 0
         if len(chunk) == _ROWS or objects > _OBJECTS:

@@ -20,10 +20,12 @@ def refuse_to_shrink(removed: Sequence[str], total: int) -> None:
         )
 
 
-def refuse_bad_sources(sources: Collection[Source], settled: pa.Table, *, strict: bool) -> None:
+def refuse_bad_sources(rows: pa.Table, sources: Collection[Source] = (), *, strict: bool) -> None:
+    """Between them, the manifest rows and the sources are the whole dataset."""
     reasons = [str(source.reason) for source in sources if source.status == "set_aside"]
-    reasons += reasons_set_aside(settled).values()
-    if len(reasons) == len(sources) + len(settled):
+    reasons += reasons_set_aside(rows).values()
+    copies = len(where(rows.select(["status"]), "status", ["duplicate"]))
+    if reasons and len(reasons) + copies == len(sources) + len(rows):
         raise refusal("no source can be used", reasons)
     if reasons and strict:
         raise strict_refusal(len(reasons), reasons)

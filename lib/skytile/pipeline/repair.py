@@ -20,7 +20,7 @@ from skytile.dataset.shards import checksum_of
 from skytile.dataset.snapshot import Snapshot, publish, require_snapshot
 from skytile.dataset.source_rows import sources_of
 from skytile.dataset.verify import find_damage
-from skytile.pipeline.building import plan
+from skytile.pipeline.building import by_flight, plan
 from skytile.pipeline.cutting import ShardTask, make_shard
 from skytile.pipeline.engine import Engine
 from skytile.pipeline.history import History
@@ -84,7 +84,7 @@ def _rebuild(
     homes = zip(history.column("flight"), history.light["parts"].to_pylist(), strict=True)
     flights = {flight for flight, parts in homes if any(name in names for _, name in parts)}
     contents: dict[str, list[Part]] = {name: [] for name in names}
-    for each in plan(history.load(flights).values(), snapshot.classes, recipe, engine):
+    for each in plan(by_flight(history.load(flights).values()), snapshot.classes, recipe, engine):
         for part in each.parts:
             contents.get(each.source.parts.get(part.id, ""), []).append(part)
 

@@ -32,15 +32,16 @@ class ShardMaker:
     engine: Engine
     claim: Claim
     written: int = 0
-    receipts: list[Receipt] = field(default_factory=list)
+    made: dict[Shard, str] = field(default_factory=dict)  # with the checksums of their manifests
 
     def estimate(self, groups: Sequence[Sequence[Part]]) -> list[Receipt]:
         """What `make` would give, for a dry run."""
+        receipts = []
         for parts in groups:
             path = shard_path(_name_of(parts), parts[0].split, self.recipe.format)
             tiles, size = sum(len(p.windows) for p in parts), sum(p.estimated_bytes for p in parts)
-            self.receipts.append(Receipt(Shard(path, parts[0].split, tiles, size, "", 0, ())))
-        return self.receipts[-len(groups) :]
+            receipts.append(Receipt(Shard(path, parts[0].split, tiles, size, "", 0, ())))
+        return self._noted(receipts)
 
     def make(self, groups: Sequence[Sequence[Part]]) -> list[Receipt]:
         names = self.claim.reserve(list(map(_name_of, groups)))
@@ -59,8 +60,11 @@ class ShardMaker:
         for position, receipt in self.engine.run(work, missing, weights, "Cutting"):
             receipts[missing[position].path] = receipt
             self.written += receipt.shard is not None
-        self.receipts += [receipts[task.path] for task in tasks]
-        return self.receipts[-len(tasks) :]
+        return self._noted([receipts[task.path] for task in tasks])
+
+    def _noted(self, receipts: list[Receipt]) -> list[Receipt]:
+        self.made |= {each.shard: each.manifest_checksum for each in receipts if each.shard}
+        return receipts
 
     def _finished(self, tasks: Sequence[ShardTask]) -> dict[str, Receipt]:
         """Left by a run that was killed or overtaken, or by an older snapshot."""

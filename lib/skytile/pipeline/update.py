@@ -1,7 +1,7 @@
 """One attempt at the next snapshot: survey, split, plan, cut, and write the manifests."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -14,8 +14,8 @@ from skytile.core.settings import settings_of
 from skytile.dataset.claims import Claim
 from skytile.dataset.counts import count
 from skytile.dataset.snapshot import Snapshot
-from skytile.pipeline.assigning import with_splits, without_duplicates
-from skytile.pipeline.building import build, plan
+from skytile.pipeline.assigning import assign_splits, mark_duplicates
+from skytile.pipeline.building import Builder, by_flight
 from skytile.pipeline.engine import Engine
 from skytile.pipeline.history import History
 from skytile.pipeline.job import Job
@@ -66,41 +66,40 @@ class Update:
         found = survey(self.listing, labels, self.history, changes, self.engine, everything)
         if job.resplit:
             found = found.without_splits()
-        refuse_bad_sources(found.sources.values(), found.settled, strict=job.strict)
+        refuse_bad_sources(found.settled, found.sources.values(), strict=job.strict)
         if self.recipe.labels and not len(found.settled) and not found.class_lists:
             raise refusal(f"--labels {self.recipe.labels} has labels for no image", labels.remarks)
 
-        claim = Claim(self.history.store, base.number + 1 if base else 1)
-        maker = ShardMaker(self.listing.store, self.history.store, self.recipe, self.engine, claim)
         classes = extend_classes(base.classes if base else (), found.class_lists, self.recipe)
-        draws = any(
-            each.in_use and each.labels and not each.split for each in found.sources.values()
-        )
-        found, said = self._tile(found, classes, maker)
-        split_remarks = base.split_remarks if base and not draws else said
-        manifests = Manifests(self.history, None if job.dry_run else claim)
-        contents = manifests.write(found, maker.receipts, forget_retired=job.resplit)
-        snapshot = self._snapshot(contents, classes, labels, split_remarks)
+        split_remarks = self._assign(found)
+        remarks = list(self._remarks(found))
         advice = self._advice(found, classes) if job.dry_run else None
-        return Prepared(snapshot, maker.written, list(self._remarks(found)), advice)
+        contents, written = self._write(found, classes)
+        refuse_bad_sources(contents.rows, strict=job.strict)
+        snapshot = self._snapshot(contents, classes, labels, split_remarks)
+        return Prepared(snapshot, written, remarks, advice)
 
-    def _tile(
-        self, found: Survey, classes: Sequence[str], maker: ShardMaker
-    ) -> tuple[Survey, list[str]]:
-        """Goes round again if cutting finds a damaged source: its flight's background is shared
-        out anew, and a copy of it is tried. Shards that are still right are kept."""
-        store, recipe, engine = self.listing.store, self.recipe, self.engine
-        make = maker.estimate if self.job.dry_run else maker.make
-        cut, remarks, failed = found.before, [], True
-        while failed:
-            sources = without_duplicates(found, store, engine)
-            sources, said = with_splits(sources, found.settled, recipe, store, engine)
-            remarks += said
-            plans = plan(sources.values(), classes, recipe, engine)
-            cut, failed = build(plans, cut.values(), recipe, make)
-            found = replace(found, sources=cut)
-            refuse_bad_sources(cut.values(), found.settled, strict=self.job.strict)
-        return found, remarks
+    def _assign(self, found: Survey) -> Sequence[str]:
+        """What the latest draw had to say, be that this run's or an earlier one's."""
+        store, base = self.listing.store, self.history.snapshot
+        mark_duplicates(found, store, self.engine)
+        draws = any(s.in_use and s.labels and not s.split for s in found.sources.values())
+        remarks = assign_splits(found, self.recipe, store, self.engine)
+        return base.split_remarks if base and not draws else remarks
+
+    def _write(self, found: Survey, classes: Sequence[str]) -> tuple[Contents, int]:
+        """Empties the survey as it goes, which frees the objects of each source."""
+        dest, base, dry_run = self.history.store, self.history.snapshot, self.job.dry_run
+        claim = Claim(dest, base.number + 1 if base else 1)
+        maker = ShardMaker(self.listing.store, dest, self.recipe, self.engine, claim)
+        builder = Builder(
+            classes, self.recipe, self.engine, maker.estimate if dry_run else maker.make
+        )
+        flights = by_flight(found.sources.values())
+        found.sources.clear()
+        manifests = Manifests(self.history, None if dry_run else claim)
+        manifests.add(builder.build(flights, by_flight(found.before.values())))
+        return manifests.finish(found, maker.made, forget_retired=self.job.resplit), maker.written
 
     def _snapshot(
         self, contents: Contents, classes: Sequence[str], labels: LabelFiles, said: Sequence[str]
