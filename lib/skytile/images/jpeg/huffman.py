@@ -20,7 +20,7 @@ TO_THE_END = 80
 TABLES_KEPT = 16
 
 
-def _codes(table: bytes) -> Iterator[tuple[int, int, int]]:
+def codes(table: bytes) -> Iterator[tuple[int, int, int]]:
     """Each symbol, its code and the code's length."""
     code, first = 0, 16
     for length, count in enumerate(table[:16], 1):
@@ -100,6 +100,6 @@ def code_lookup(tables: tuple[bytes, ...]) -> Ints:
     """For each table and symbol: the code << 5 | its length."""
     lookup = np.zeros((len(tables), 256), np.int64)
     for row, table in enumerate(tables):
-        for symbol, code, length in _codes(table):
+        for symbol, code, length in codes(table):
             lookup[row, symbol] = code << 5 | length
     return lookup
