@@ -11,16 +11,14 @@ from numpy.typing import NDArray
 
 from skytile.core.arrays import Bytes, Ints
 from skytile.images.jpeg.bits import stuff, write
-from skytile.images.jpeg.coefficients import write_ac
+from skytile.images.jpeg.coefficients import Blocks, Codes, write_block
 from skytile.images.jpeg.compiling import inline, kernel, operation
-from skytile.images.jpeg.huffman import AC_SIZES, DC_SIZES, value_of, write_dc
+from skytile.images.jpeg.huffman import AC_SIZES, DC_SIZES, value_of
 from skytile.images.jpeg.operations import get, peek, put, top, trailing_zeros
 
 SHORT_CODE_BITS = 10  # their part of a look-up stays in the fastest cache
 LOOKUP_SIZE = (1 << 16) + (1 << SHORT_CODE_BITS)
 DAMAGED = 1 << 60  # a position past the end of any stream
-
-Codes = NDArray[np.uint32]
 
 
 class Coefficients(NamedTuple):
@@ -183,9 +181,7 @@ def read_pass(scan: Pass, bounds: Ints, interval: int, found: Coefficients) -> b
 
 
 @kernel
-def write_baseline(
-    found: Coefficients, dc_codes: Ints, luma: Codes, chroma: Codes, out: Bytes
-) -> int:
+def write_baseline(found: Coefficients, codes: Codes, row: Blocks, out: Bytes) -> int:
     """Return the size in bytes."""
     writer, owners = (0, 0), found.owners
     for first in range(0, len(found.dc), len(owners)):
@@ -193,8 +189,9 @@ def write_baseline(
             owner, dc = get(owners, block - first), get(found.dc, block)
             step = dc - get(found.last_dc, owner)
             put(found.last_dc, owner, dc)
-            writer = write_dc(out, writer, dc_codes, owner, step)
-            writer = write_ac(out, writer, chroma if owner else luma, found.ac, block)
+            for k in range(64):
+                put(row, k, get(found.ac, 64 * block + k))
+            writer, _ = write_block(out, writer, codes, min(owner, 1), step, row, 0)
     return write(out, writer, 0x7F, 7)[0] >> 3
 
 

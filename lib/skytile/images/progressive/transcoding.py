@@ -13,8 +13,8 @@ from skytile.images.exif import fetch_from
 from skytile.images.formats import jpeg_segments as markers
 from skytile.images.formats.jpeg_segments import segments, write_segment
 from skytile.images.jpeg.bits import SLACK, unstuff
-from skytile.images.jpeg.coefficients import LONGEST_BLOCK_BYTES
-from skytile.images.jpeg.huffman import ac_codes, codes, dc_codes
+from skytile.images.jpeg.coefficients import LONGEST_BLOCK_BYTES, blocks_to_write, standard_codes
+from skytile.images.jpeg.huffman import codes
 from skytile.images.jpeg.markers import Layout, read_header
 from skytile.images.progressive.kernels import (
     LOOKUP_SIZE,
@@ -95,10 +95,10 @@ def _scans(data: bytes) -> Iterator[_Scan]:
 
 def _read(data: bytes, layout: Layout) -> Coefficients:
     found = Coefficients(
-        np.zeros(layout.blocks, np.int64),
-        np.zeros(64 * layout.blocks, np.int16),
-        np.zeros(layout.blocks, np.int64),
-        layout.owners,
+        np.zeros(layout.geometry.blocks, np.int64),
+        np.zeros(64 * layout.geometry.blocks, np.int16),
+        np.zeros(layout.geometry.blocks, np.int64),
+        layout.geometry.owners,
         np.zeros(len(layout.components), np.int64),
     )
     ids = [component.id for component in layout.components]
@@ -147,15 +147,15 @@ def _fill(lookup: NDArray[np.uint16], table: bytes) -> None:
 
 def _block_order(layout: Layout, members: list[int]) -> tuple[Ints, int]:
     """The scan's blocks by their numbers in a baseline scan, and how many make one of its MCUs."""
-    columns, rows = layout.mcus.tolist()
-    places = np.flatnonzero(np.isin(layout.owners, members))
-    starts = np.arange(0, layout.blocks, len(layout.owners))
+    columns, rows = layout.geometry.mcus.tolist()
+    places = np.flatnonzero(np.isin(layout.geometry.owners, members))
+    starts = np.arange(0, layout.geometry.blocks, len(layout.geometry.owners))
     if len(members) > 1:
         return np.add.outer(starts, places).ravel(), len(places)
     # A lone component is sent row by row, without the blocks that only fill up an MCU.
-    across, down = sampling = layout.components[members[0]].sampling
+    across, down = sampling = layout.geometry.samplings[members[0]]
     order = starts.reshape(rows, 1, columns, 1) + places.reshape(down, 1, across)
-    width, height = -(-layout.size * sampling // layout.mcu_size)
+    width, height = -(-layout.geometry.size * sampling // layout.geometry.mcu_size)
     return order.reshape(rows * down, -1)[:height, :width].ravel(), 1
 
 
@@ -167,10 +167,8 @@ def _unstuffed(stream: memoryview, intervals: int) -> tuple[NDArray[np.uint8], I
 
 
 def _write(layout: Layout, found: Coefficients) -> memoryview:
-    dc = dc_codes(tuple(component.dc_table for component in layout.components))
-    luma, chroma = (ac_codes(layout.components[index].ac_table) for index in (0, -1))
-    bits = np.empty(LONGEST_BLOCK_BYTES * layout.blocks + SLACK, np.uint8)
+    bits = np.empty(LONGEST_BLOCK_BYTES * layout.geometry.blocks + SLACK, np.uint8)
     found.last_dc[:] = 0
-    size = write_baseline(found, dc, luma, chroma, bits)
+    size = write_baseline(found, standard_codes(), blocks_to_write(1), bits)
     out = np.empty(2 * size + SLACK, np.uint8)
     return out.data[: write_file(bits, size, out)]
