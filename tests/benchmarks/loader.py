@@ -101,7 +101,7 @@ def measure_gpu(data, folder, steps):
 
         run = RunFolder(open_store(folder / f"run-{on_gpu}-{loaders}"))
         settings = {"weights": "none", "steps": 2 * steps, "validate_every": steps}
-        hardware = Hardware("cuda", loaders, on_gpu)
+        hardware = Hardware("cuda", loaders=loaders, gpu_decode=on_gpu)
         warm = train(data.store, run, settings | {"batch": GPU_BATCH}, hardware=hardware).history[1]
         training = round(warm.tiles / warm.seconds), f"{warm.waited / warm.seconds:.1%}"
         rows.append(("GPU" if on_gpu else "CPU", loaders, round(loading), *training))
@@ -113,7 +113,7 @@ def main():
     parser.add_argument("source", nargs="?", default="demo:")
     parser.add_argument("--workers", type=int, default=usable_cores())
     parser.add_argument("--repeats", type=int, default=3, help="the best of them counts")
-    parser.add_argument("--overlap", type=float, default=0.6, help="more gives a longer pass")
+    parser.add_argument("--overlap", type=float, default=0.8, help="more gives a longer pass")
     parser.add_argument("--gpu-steps", type=int, default=100)
     asked = parser.parse_args()
 

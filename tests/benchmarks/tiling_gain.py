@@ -20,6 +20,7 @@ import torch
 
 import skytile
 from skytile.commands.output import table
+from skytile.core.progress import bar
 from skytile.core.threads import usable_cores
 from skytile.detection.detector import Detector
 from skytile.detection.evaluation import detect_on, held_out
@@ -59,7 +60,7 @@ def trained_and_scored(folder, dataset, settings, loaders):
     torch.set_num_threads(1)
     data = skytile.open(folder / dataset)
     run = RunFolder(open_store(folder / f"{dataset}-{settings['seed']}"))
-    record = train(data.store, run, settings, hardware=Hardware(loaders=loaders))
+    record = train(data.store, run, settings, hardware=Hardware(loaders=loaders), progress=bar)
     curve = " ".join(f"{point.ap50:.2f}" for point in record.history)
     print(f"{dataset}, seed {settings['seed']}: val AP50 {curve}", flush=True)
     scores = {}
@@ -90,9 +91,10 @@ def main():
     parser.add_argument("cars", type=Path)
     parser.add_argument("--model", default="s")
     parser.add_argument("--weights", default="none")
-    for name, default in {"tile": 640, "steps": 2000, "batch": 16, "seeds": 3}.items():
+    for name, default in {"tile": 640, "steps": 2500, "batch": 16, "seeds": 3}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--json", type=Path, help="for each seed's figures")
+    parser.add_argument("--keep", type=Path, help="a folder for the runs, which then can resume")
     asked = parser.parse_args()
 
     settings = {name: getattr(asked, name) for name in ("model", "weights", "steps", "batch")}
@@ -104,7 +106,7 @@ def main():
         tempfile.TemporaryDirectory() as scratch,
         ProcessPoolExecutor(len(runs), get_context("spawn")) as pool,
     ):
-        folder = Path(scratch)
+        folder = asked.keep or Path(scratch)
         make_datasets(asked.cars, folder, asked.tile)
         started = {
             (name, seed): pool.submit(

@@ -1,7 +1,10 @@
 """What `train`, `predict` and `evaluate` share."""
 
+import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import click
 
@@ -25,6 +28,13 @@ mode_option = click.option(
 )
 
 
+class NumberRange(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail("nan is not a number", param, ctx)
+        return number
+
+
 @contextmanager
 def train_extra() -> Iterator[None]:
     """Around the imports that need the extra."""
@@ -32,7 +42,7 @@ def train_extra() -> Iterator[None]:
         yield
     except ImportError as error:
         advice = "pip install 'skytile[train]'"
-        if "libGL" in str(error) or "glib" in str(error) or "libxcb" in str(error):
+        if re.search(r"lib(GL|glib|gthread|xcb)", str(error)):
             advice = "YOLOX imports OpenCV, which needs `apt-get install libgl1 libglib2.0-0`"
         raise SkytileError(f"this job needs the extra `train` ({error}); {advice}") from error
 

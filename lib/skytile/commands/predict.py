@@ -3,7 +3,13 @@ from typing import Any
 
 import click
 
-from skytile.commands.detecting import device_option, mode_option, run_option, train_extra
+from skytile.commands.detecting import (
+    NumberRange,
+    device_option,
+    mode_option,
+    run_option,
+    train_extra,
+)
 from skytile.commands.options import json_option, source_option
 from skytile.commands.output import counted, progress, show, table
 from skytile.detection.settings import MIN_SCORE, Mode
@@ -16,7 +22,7 @@ from skytile.detection.settings import MIN_SCORE, Mode
 @mode_option
 @click.option(
     "--min-score",
-    type=click.FloatRange(0.001, 1),
+    type=NumberRange(0.001, 1),
     default=MIN_SCORE,
     show_default=True,
     help="Leave out detections below this. Keep it low for AP, and raise it for counting.",
@@ -61,7 +67,7 @@ def command(
     result = predict(detector, listing, (store, name), drawn, progress)
 
     found = f"{counted(result.detections, 'detection')} in {counted(result.images, 'image')}"
-    rows = [(kind, k, result.confident.get(kind, 0)) for k, kind in enumerate(result.classes)]
+    rows = [(kind, k, result.confident.get(kind, 0)) for kind, k in result.category_ids.items()]
     lines = [f"{found}: {store.url_of(name)}", ""]
     lines += table([("class", "category_id", f"score {PICTURE_SCORE} or more"), *rows])
     lines += [f"Set aside {path}: {cause}" for path, cause in result.set_aside.items()]

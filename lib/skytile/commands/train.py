@@ -2,13 +2,19 @@ from typing import Any
 
 import click
 
-from skytile.commands.detecting import device_option, run_option, share_text, train_extra
-from skytile.commands.options import dest_option, json_option, snapshot_option
+from skytile.commands.detecting import (
+    NumberRange,
+    device_option,
+    run_option,
+    share_text,
+    train_extra,
+)
+from skytile.commands.options import Decorator, dest_option, json_option, snapshot_option
 from skytile.commands.output import counted, progress, show, table
 from skytile.detection.settings import FINE_TUNING, FROM_SCRATCH, MODELS, Hardware, Settings
 
 
-def _setting(name: str, kind: Any, text: str, **options: Any) -> Any:
+def _setting(name: str, kind: Any, text: str, **options: Any) -> Decorator:
     """It has no default of its own, so that a run that is taken up again keeps its settings."""
     field = name.replace("-", "_")
     default = getattr(Settings(), field)
@@ -26,14 +32,18 @@ def _setting(name: str, kind: Any, text: str, **options: Any) -> Any:
 @_setting("epochs", click.IntRange(0), "Passes over the train tiles.")
 @_setting("steps", click.IntRange(0), "Batches to train on, in place of --epochs.")
 @_setting("batch", click.IntRange(1), "Tiles in a step, over all workers.")
-@_setting("rate", click.FloatRange(0, 10, min_open=True), "The highest learning rate.")
+@_setting("rate", NumberRange(0, 10, min_open=True), "The highest learning rate.")
 @_setting("validate-every", click.IntRange(1), "Steps between validations and checkpoints.")
 @_setting("patience", click.IntRange(0), "Stop after this many validations with no gain; 0: never.")
-@_setting("brightness", click.FloatRange(0, 1), "Vary brightness by up to this share.")
-@_setting("contrast", click.FloatRange(0, 1), "Vary contrast by up to this share.")
+@_setting("brightness", NumberRange(0, 1), "Vary brightness by up to this share.")
+@_setting("contrast", NumberRange(0, 1), "Vary contrast by up to this share.")
 @_setting("seed", click.IntRange(0, 2**32), "For new weights, shuffling and augmentation.")
-@_setting("workers", click.IntRange(1), "GPUs, or CPU processes. More than 1 uses Ray Train.")
 @device_option
+@click.option(
+    "--workers",
+    type=click.IntRange(1),
+    help="Train through Ray Train, on this many GPUs or CPUs.  [default: in this process]",
+)
 @click.option(
     "--loaders",
     type=click.IntRange(0),
@@ -48,6 +58,7 @@ def command(
     dest: str,
     out: str,
     device: str,
+    workers: int | None,
     loaders: int | None,
     gpu_decode: bool,
     snapshot: int | None,
@@ -71,7 +82,7 @@ def command(
         RunFolder(run),
         {name: value for name, value in flags.items() if value is not None},
         snapshot=snapshot,
-        hardware=Hardware(device, loaders, gpu_decode),
+        hardware=Hardware(device, workers, loaders, gpu_decode),
         weights_options=run_option,
         progress=progress,
     )

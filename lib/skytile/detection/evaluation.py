@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from skytile.core.arrays import Bools, Floats
-from skytile.core.errors import BadFileError, SkytileError, UsageError
+from skytile.core.errors import BadFileError, MissingFileError, SkytileError, UsageError
 from skytile.core.grid import Grid
 from skytile.core.header import Header
 from skytile.core.objects import Objects
@@ -76,6 +76,8 @@ def detect_on(
     def detect(part: HeldOut) -> Image:
         try:
             found = detector.detect(source_blob(sources, part.source), part.header, part.ground)
+        except MissingFileError as error:
+            raise SkytileError(f"{error}; if SOURCE has moved, name it with --source") from error
         except BadFileError as error:
             raise SkytileError(f"{sources.url_of(part.source.path)}: {error}") from error
         found = replace(found, category=ids[found.category])

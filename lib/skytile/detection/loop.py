@@ -62,11 +62,12 @@ class _Trainer:
         self, reader: Reader, settings: Settings, hardware: Hardware, checkpoint: Checkpoint
     ) -> None:
         self._reader, self._settings, self._hardware = reader, settings, hardware
+        self._ranks = place_in_group()[1]
         self._device = choose_device(hardware.device)
         self.network = Network(settings.model, len(reader.classes))
         self.network.load_state_dict(checkpoint.network)
         self._synchronised: nn.Module = self.network.on(self._device)
-        if place_in_group()[1] > 1:
+        if self._ranks > 1:
             self._synchronised = nn.parallel.DistributedDataParallel(self.network)
         self.optimizer = make_optimizer(self.network, settings)
         self.optimizer.load_state_dict(
@@ -92,7 +93,7 @@ class _Trainer:
             if step % self._settings.validate_every == 0 or step == self.total:
                 seconds, scored = perf_counter() - began, self._validate()
                 loss = float(np.mean(_from_every_rank(losses)))
-                tiles = len(losses) * len(batch[0]) * self._settings.workers
+                tiles = len(losses) * len(batch[0]) * self._ranks
                 yield Point(step, loss, rate, scored.ap50, scored.ap, tiles, seconds, waited)
                 losses, waited, began = [], 0.0, perf_counter()
             asked = perf_counter()
@@ -114,7 +115,7 @@ class _Trainer:
         if not self._reader.shard_entries("val"):
             return Score(0, None, None)
         # Each rank has its own batch statistics, and it is the first rank's that are saved.
-        if place_in_group()[1] > 1:
+        if self._ranks > 1:
             for buffer in self.network.buffers():
                 distributed.broadcast(buffer, 0)
         self.network.eval()
@@ -127,14 +128,14 @@ class _Trainer:
         return score(_from_every_rank(images), self._reader.classes, area_bins=1)
 
     def _split(self, split: str, **options: Any) -> TorchTiles:
-        size = self._settings.batch_per_worker
+        size = -(-self._settings.batch // self._ranks)
         return TorchTiles(self._reader, split, batch_size=size, dtype=torch.uint8, **options)
 
     def _batches(self, tiles: TorchTiles, steps: int | None = None) -> Iterator[Batch]:
         loaders = self._hardware.loaders
         if loaders is None:
             # On a CPU the network needs every core, and decoding is a few percent of its work.
-            share = usable_cores() // max(1, min(self._settings.workers, torch.cuda.device_count()))
+            share = usable_cores() // max(1, min(self._ranks, torch.cuda.device_count()))
             loaders = min(share - 1, MOST_LOADERS) if self._device.type == "cuda" else 0
         return tiles.batches(
             workers=max(loaders, 0),

@@ -82,7 +82,9 @@ class Network(nn.Module):
 
 def network_input(images: Sequence[Tensor]) -> Tensor:
     """BGR from 0 to 255, padded at the right and the bottom to whole cells, and never resized."""
-    height, width = (max(image.shape[axis] for image in images) for axis in (1, 2))
+    # Batch normalisation needs more than one cell in the coarsest grid.
+    least = 2 * STRIDES[-1]
+    height, width = (max(least, *(image.shape[axis] for image in images)) for axis in (1, 2))
     shape = len(images), height + -height % STRIDES[-1], width + -width % STRIDES[-1], 3
     batch = images[0].new_full(shape, _GREY)
     for slot, image in zip(batch, images, strict=True):
@@ -100,7 +102,9 @@ def _cells(level: Tensor, stride: int) -> Tensor:
 def choose_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise UsageError("--device is cuda, but PyTorch finds no GPU; use --device cpu")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    if name == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    return torch.device("cuda", torch.cuda.current_device())
 
 
 @contextmanager

@@ -26,6 +26,7 @@ from skytile.storage import Store, StoredBlob
 
 PICTURE_SCORE = 0.3
 PICTURE_SIDE_PX = 4096
+_FIRST_CATEGORY = 1  # as in an exported COCO file
 _PICTURE_SUFFIX = ".boxes.jpg"
 
 
@@ -33,7 +34,7 @@ _PICTURE_SUFFIX = ".boxes.jpg"
 class Predicted:
     images: int
     detections: int
-    classes: Sequence[str]  # the position is the category_id
+    category_ids: Mapping[str, int]
     confident: Mapping[str, int]  # detections of PICTURE_SCORE or more, by class
     set_aside: Mapping[str, str]
     remarks: Sequence[str]
@@ -88,11 +89,12 @@ def predict(
             raise SkytileError(f"no image in {listing.store.url} can be used{causes}")
         sink([b"\n]\n"])
     used = len(paths) - len(set_aside)
-    return Predicted(used, total, detector.classes, dict(confident), set_aside, listing.remarks)
+    ids = {name: k for k, name in enumerate(detector.classes, _FIRST_CATEGORY)}
+    return Predicted(used, total, ids, dict(confident), set_aside, listing.remarks)
 
 
 def _coco_results(number: int, path: str, found: Detections) -> bytes:
-    columns = found.category, as_xywh(found.xyxy).round(2), found.score.round(5)
+    columns = found.category + _FIRST_CATEGORY, as_xywh(found.xyxy).round(2), found.score.round(5)
     return b",\n".join(
         msgspec.json.encode(
             {"image_id": number, "file_name": path, "category_id": k, "bbox": box, "score": score}

@@ -38,7 +38,6 @@ class Settings:
     brightness: float = 0
     contrast: float = 0
     seed: int = 0
-    workers: int = 1
 
     @property
     def from_scratch(self) -> bool:
@@ -54,15 +53,12 @@ class Settings:
             usual.patience if self.patience is None else self.patience,
         )
 
-    @property
-    def batch_per_worker(self) -> int:
-        return -(-self.batch // self.workers)
-
 
 @dataclass(frozen=True, slots=True)
 class Hardware:
     """How a run uses the machine. This may change from one sitting to the next."""
 
     device: str = "auto"
+    workers: int | None = None  # of Ray Train; None trains in this process
     loaders: int | None = None  # processes for each worker
     gpu_decode: bool = False

@@ -18,8 +18,8 @@ from skytile.detection.starting_weights import starting_network
 from skytile.loading.fetching import split_shards
 from skytile.storage import Store
 
-# These say when to stop, and with how many hands to work, rather than what is learnt.
-_MAY_CHANGE = ("epochs", "steps", "patience", "validate_every", "workers")
+# These say when to look and when to stop, rather than what is learnt.
+_MAY_CHANGE = ("epochs", "steps", "patience", "validate_every")
 
 
 def train(
@@ -45,12 +45,12 @@ def train(
     del checkpoint
 
     work = partial(fit, reader, run, settings, hardware, progress)
-    if settings.workers == 1:
+    if hardware.workers is None:
         work()
     else:
         from skytile.detection.ray_training import on_ray_workers
 
-        on_ray_workers(work, settings.workers, hardware)
+        on_ray_workers(work, hardware.workers, hardware.device)
     return run.record()
 
 
@@ -87,7 +87,9 @@ def _resumed_settings(
             f"{run.store.url} was trained on other tiles (snapshot {record.snapshot} of "
             f"{record.dataset}); name a new --out"
         )
-    no_length = {"epochs": None, "steps": None} if {"epochs", "steps"} & asked.keys() else {}
+    no_length: dict[str, Any] = (
+        {"epochs": None, "steps": None} if {"epochs", "steps"} & asked.keys() else {}
+    )
     settings = _recorded(replace(record.settings, **{**no_length, **asked}))
     for field in fields(Settings):
         before, now = getattr(record.settings, field.name), getattr(settings, field.name)

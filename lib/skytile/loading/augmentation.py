@@ -29,7 +29,7 @@ class Change:
         side, margin = np.array(size), np.array(self.margin_px)
         corners = (boxes.reshape(-1, 2, 2) - margin) * side / (side - 2 * margin)
         corners = np.where(self.flip, side - corners[:, ::-1], corners)
-        return corners.reshape(-1, 4).astype(np.float32)
+        return np.asarray(corners.reshape(-1, 4), np.float32)
 
     def applied(self, image: Tensor) -> Tensor:
         """To (3, height, width) bytes."""
@@ -47,7 +47,7 @@ class Change:
             if flipped:
                 image = image.flip(axis)
         if (self.brightness, self.contrast) != (1, 1):
-            values = image * self.brightness
+            values = image.float().mul_(self.brightness)
             shift = values.mean() * (1 - self.contrast)
             image = values.mul_(self.contrast).add_(shift).clamp_(0, 255).round_().byte()
         return image

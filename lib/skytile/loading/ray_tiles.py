@@ -50,8 +50,8 @@ def _rows(
     number, start, length = item["block"]
     rng = np.random.default_rng()
     for tile in reader.read(shards[number], range(start, start + length)):
-        drawn = draw(tile, shards[number], first_label, augmentation, rng)
-        image = drawn.image(reader.store).permute(1, 2, 0).contiguous().numpy()
+        drawn = draw(tile, reader.store, shards[number], first_label, augmentation, rng)
+        image = drawn.image().permute(1, 2, 0).contiguous().numpy()
         yield {"key": tile.key, "image": image, **drawn.target._asdict()}
 
 

@@ -20,16 +20,19 @@ class Drawn(NamedTuple):
     """A tile whose target is augmented already, and whose pixels are not yet decoded."""
 
     tile: Tile
+    store: Store
     shard: Shard
     change: Change
     target: Target
 
-    def image(self, store: Store) -> Tensor:
+    def image(self) -> Tensor:
         """(3, height, width) bytes."""
         try:
             pixels = np.require(decode_rgb(self.tile.data), requirements="W")
         except BadFileError as error:
-            raise damaged(store, self.shard.path, f"{self.tile.key} does not decode") from error
+            raise damaged(
+                self.store, self.shard.path, f"{self.tile.key} does not decode"
+            ) from error
         return self.change.applied(torch.from_numpy(pixels).permute(2, 0, 1))
 
     def target_tensors(self) -> dict[str, Any]:
@@ -39,6 +42,7 @@ class Drawn(NamedTuple):
 
 def draw(
     tile: Tile,
+    store: Store,
     shard: Shard,
     first_label: int,
     augmentation: Augmentation | None,
@@ -46,7 +50,7 @@ def draw(
 ) -> Drawn:
     target = Target.of(tile, first_label)
     if augmentation is None:
-        return Drawn(tile, shard, Change(), target)
+        return Drawn(tile, store, shard, Change(), target)
     return Drawn(
-        tile, shard, *augmentation.draw(target, (tile.record.width, tile.record.height), rng)
+        tile, store, shard, *augmentation.draw(target, (tile.record.width, tile.record.height), rng)
     )

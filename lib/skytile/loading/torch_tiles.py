@@ -2,8 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from itertools import islice
-from typing import Any, NamedTuple
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,10 +11,11 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from skytile.core.errors import SkytileError, UsageError
 from skytile.dataset.reader import Reader
-from skytile.loading.augmentation import Augmentation, Change, as_augmentation
+from skytile.loading.augmentation import Augmentation, as_augmentation
 from skytile.loading.fetching import fetched, split_shards
 from skytile.loading.order import Order
-from skytile.loading.packing import Batch, Packed, PackedTargets, Sample, Slabs, collate
+from skytile.loading.packing import Batch, Sample, Slabs, collate
+from skytile.loading.parcels import Parcels, as_it_is
 from skytile.loading.samples import Drawn, draw
 
 
@@ -77,7 +77,7 @@ class TorchTiles(IterableDataset[Sample]):
     def __iter__(self) -> Iterator[Sample]:
         slabs = Slabs(self._order.batch_size, self._dtype)
         for drawn in self._draw(self._steps()):
-            image = drawn.image(self._reader.store)
+            image = drawn.image()
             if get_worker_info():
                 image = slabs.copy_of(image)
             yield self._converted(image), drawn.target_tensors()
@@ -96,9 +96,9 @@ class TorchTiles(IterableDataset[Sample]):
         """
         device, chosen = torch.device(device), self._steps(steps)
         loader = DataLoader(
-            _Parcels(self, chosen, decode_on_device),
+            Parcels(partial(self._draw, chosen), self._order.batch_size, decode_on_device),
             batch_size=None,
-            collate_fn=_as_it_is,
+            collate_fn=as_it_is,
             num_workers=min(workers, len(chosen)),
             pin_memory=device.type == "cuda",
         )
@@ -125,7 +125,14 @@ class TorchTiles(IterableDataset[Sample]):
         for pool, tiles in fetched(self._own_reader(), shards, self._order.pools(steps)):
             for tile, shard, turn in zip(tiles, pool.shard, pool.turn, strict=True):
                 rng = np.random.default_rng([self._order.seed, pool.epoch, 2, turn])
-                yield draw(tile, shards[shard], self._first_label, self._augmentation, rng)
+                yield draw(
+                    tile,
+                    self._reader.store,
+                    shards[shard],
+                    self._first_label,
+                    self._augmentation,
+                    rng,
+                )
 
     def _converted(self, image: Tensor) -> Tensor:
         return image if self._dtype == torch.uint8 else image.to(self._dtype).div_(255)
@@ -136,52 +143,3 @@ def place_in_group() -> tuple[int, int]:
     if distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()
     return 0, 1
-
-
-class _Parcel(NamedTuple):
-    """A batch on its way from a worker: JPEG files with their changes, or finished pixels."""
-
-    data: Packed
-    changes: list[Change] | None
-    targets: PackedTargets
-
-    def images(self, device: torch.device) -> list[Tensor]:
-        if self.changes is None:
-            return [image.permute(2, 0, 1) for image in self.data.unpacked(device)]
-        from torchvision.io import ImageReadMode, decode_jpeg
-
-        images = decode_jpeg(self.data.unpacked(), ImageReadMode.RGB, device)
-        return list(map(Change.applied, self.changes, images))
-
-
-class _Parcels(IterableDataset[_Parcel | SkytileError]):
-    def __init__(self, tiles: TorchTiles, steps: range, keep_jpeg: bool) -> None:
-        self._tiles = tiles
-        self._steps = steps
-        self._keep_jpeg = keep_jpeg
-
-    def __iter__(self) -> Iterator[_Parcel | SkytileError]:
-        stream = self._tiles._draw(self._steps)
-        try:
-            while batch := list(islice(stream, self._tiles._order.batch_size)):
-                yield self._parcel(batch)
-        except SkytileError as error:
-            # Raised here, its message would reach the user wrapped in the worker's traceback.
-            yield error
-
-    def _parcel(self, batch: list[Drawn]) -> _Parcel:
-        targets = PackedTargets.of([drawn.target_tensors() for drawn in batch])
-        if self._keep_jpeg and all(drawn.tile.extension == "jpg" for drawn in batch):
-            files = [
-                torch.frombuffer(bytearray(drawn.tile.data), dtype=torch.uint8) for drawn in batch
-            ]
-            return _Parcel(Packed.of(files), [drawn.change for drawn in batch], targets)
-        records = [drawn.tile.record for drawn in batch]
-        pixels = Packed.empty([(record.height, record.width, 3) for record in records], torch.uint8)
-        for room, drawn in zip(pixels.unpacked(), batch, strict=True):
-            room.copy_(drawn.image(self._tiles._reader.store).permute(1, 2, 0))
-        return _Parcel(pixels, None, targets)
-
-
-def _as_it_is(parcel: Any) -> Any:
-    return parcel
