@@ -1,6 +1,7 @@
 """What the benchmarks share. Importing it keeps this process and its children on loopback."""
 
 import atexit
+import compileall
 import json
 import os
 import shutil
@@ -18,6 +19,8 @@ from support.loopback import stay_on_this_machine
 SCRATCH = Path(tempfile.mkdtemp(prefix="skytile-benchmark-"))
 atexit.register(shutil.rmtree, SCRATCH, ignore_errors=True)
 stay_on_this_machine(SCRATCH)
+# As pip would have, and has for the peers.
+compileall.compile_dir(Path(__file__).parents[2] / "lib", quiet=1)
 
 EVERY_WINDOW = ("--overlap=128", "--background=all", "--no-rescue")
 

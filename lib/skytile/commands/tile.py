@@ -5,6 +5,7 @@ from click import option
 
 from skytile.commands.options import Decorator, json_option
 from skytile.commands.output import progress, show
+from skytile.commands.startup import before_imports, keep_arrow_from_pandas
 
 
 def _switch(name: str, text: str) -> Decorator:
@@ -55,9 +56,12 @@ def command(recipe_file: str | None, /, as_json: bool, **flags: Any) -> None:
     Each is a path or an fsspec URL; the SOURCE `demo:` is sample flights. A setting that is not
     named here, in SKYTILE_<NAME> or in the config file stays as DEST's newest snapshot has it.
     """
-    from skytile.pipeline.job import job_from
+    before_imports()
+    from skytile.pipeline.job import job_from, uses_ray
 
     job = job_from({name: value for name, value in flags.items() if value != ()}, recipe_file)
+    if not uses_ray(job.engine):
+        keep_arrow_from_pandas()
 
     from skytile.commands.summary import summary
     from skytile.pipeline.run import run

@@ -45,6 +45,7 @@ class ShardTask:
 def make_shard(
     source: Store, dest: Store, recipe: Recipe, task: ShardTask, cores: Cores
 ) -> Receipt:
+    _keep_freed_memory()
     largest = max(max(part.estimated_bytes, _bytes_fetched(part)) for part in task.parts)
     waiting = min(source.requests_at_once // 4, _AHEAD_BYTES // largest)
 
@@ -58,6 +59,12 @@ def make_shard(
             cores.finished_one()
 
     return write_shard(dest, task.path, task.split, cuts())
+
+
+def _keep_freed_memory() -> None:
+    """Once glibc has seen a block this large freed, it reuses the buffers of one source for the
+    next, rather than hand them back to the kernel and fault them in again."""
+    bytes(30 << 20)
 
 
 def _bytes_fetched(part: Part) -> int:

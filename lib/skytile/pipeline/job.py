@@ -59,6 +59,11 @@ class Job:
         return replace(recipe, labels=recipe.labels and open_store(recipe.labels).url)
 
 
+def uses_ray(engine: str) -> bool:
+    """Ray sets RAY_ADDRESS for the jobs that it runs."""
+    return engine == "ray" or (engine == "auto" and bool(os.environ.get("RAY_ADDRESS")))
+
+
 def job_from(given: Mapping[str, Any], fallback_config: str | None = None) -> Job:
     """First found wins: what is given, the environment, the config file, the preset."""
     variables = {name: os.environ.get(f"SKYTILE_{name.upper()}") for name in _NAMES}

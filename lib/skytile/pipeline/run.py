@@ -1,6 +1,5 @@
 """Brings DEST up to date with SOURCE, starting again if either changes in the meantime."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +15,7 @@ from skytile.dataset.claims import claims_of_runs
 from skytile.dataset.snapshot import Snapshot, newest_snapshot, publish, snapshot_numbers
 from skytile.pipeline.engine import Engine, LocalEngine
 from skytile.pipeline.history import History
-from skytile.pipeline.job import Job
+from skytile.pipeline.job import Job, uses_ray
 from skytile.pipeline.listing import Listing, list_flights
 from skytile.pipeline.outcome import Outcome
 from skytile.pipeline.refusals import strict_refusal
@@ -32,7 +31,7 @@ class _OvertakenError(SkytileError):
 
 
 def choose_engine(name: str, workers: int | None, progress: Progress) -> Engine:
-    if name == "ray" or (name == "auto" and os.environ.get("RAY_ADDRESS")):
+    if uses_ray(name):
         from skytile.pipeline.ray_engine import RayEngine
 
         return RayEngine(workers or 0, progress)
