@@ -33,21 +33,21 @@ def true_leak(shots, data, split):
 
 
 DATASETS = {
-    "geotagged": (True, {}),
-    "no geotags": (False, {"format": "parquet"}),
-    "train has only some tiles": (True, {"tile": 160, "edge": "pad", "overlap": 0}),
+    "geotagged": (True, {}, 0.06),
+    "no geotags": (False, {"format": "parquet"}, 0.06),
+    "train has only some tiles": (True, {"tile": 160, "edge": "pad", "overlap": 0}, 0.2),
 }
 
 
-@pytest.mark.parametrize(("geotags", "settings"), DATASETS.values(), ids=DATASETS)
-def test_the_audit_agrees_with_the_true_footprints(tmp_path, geotags, settings):
+@pytest.mark.parametrize(("geotags", "settings", "missed"), DATASETS.values(), ids=DATASETS)
+def test_the_audit_agrees_with_the_true_footprints(tmp_path, geotags, settings, missed):
     shots = survey("a", 4, 5, overlap=(0.4, 0.3), heading=20, **SMALL)
     write(shots, tmp_path / "in", geotags=geotags)
     data = tiled(tmp_path, split_by="image", **settings)
     result = audit(data)
     for split in ("val", "test"):
-        # Slivers hold too few features to be matched.
-        assert -0.1 < result.leaked[split] - true_leak(shots, data, split) < 0.02
+        # Slivers hold too few features to be matched, and small tiles leave many.
+        assert -missed < result.leaked[split] - true_leak(shots, data, split) < 0.02
     assert result.pairs[0].share == max(pair.share for pair in result.pairs) > 0
 
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from corpus import flights, real_frames
 from harness import EVERY_WINDOW, best, header, real_data, row, run_cases, tiled
+from PIL import Image
 
-from support.surveys import as_settled, split, survey
+from support.surveys import as_settled, jpeg, split, survey, tags_of
 
 SOURCES = 100_000
 
@@ -45,6 +46,23 @@ def _auto_against_image(name, folder, *flags):
     row(name, image, auto, auto / image)
 
 
+def _as_shot(data, source):
+    """A real frame's picture, with a generated geotag in place of its own EXIF and XMP."""
+    tagged = jpeg(Image.new("L", (1, 1)), **tags_of(source.header.geotag))
+    while data[3] >> 4 == 0xE:
+        data = data[:2] + data[4 + int.from_bytes(data[4:6]) :]
+    return tagged[: tagged.index(b"\xff\xdb\0\x43")] + data[2:]
+
+
+def one_survey():
+    header("Dry run, seconds", "By image", "Auto", "Ratio")
+    [frame] = (real_data() / "frames").glob("caliterra*")
+    files = [_as_shot(frame.read_bytes(), source) for source in frames("a", 20, 25)]
+    with flights(files, len(files), per_flight=len(files)) as folder:
+        _auto_against_image("500 real frames laid out as a survey", folder, "--dry-run")
+        row("The whole run", tiled(folder, "--split-by=image", *EVERY_WINDOW).seconds, "", "")
+
+
 def overhead():
     header("Whole run, seconds", "By image", "Auto", "Ratio")
     _auto_against_image("cars", real_data() / "cars")
@@ -53,4 +71,4 @@ def overhead():
 
 
 if __name__ == "__main__":
-    run_cases({"scale": scale, "overhead": overhead})
+    run_cases({"scale": scale, "overhead": overhead, "survey": one_survey})

@@ -141,11 +141,11 @@ def write(shots, folder, *, geotags=True):
         image = _land().transform(header.size, Image.PERSPECTIVE, terms, Image.Resampling.BILINEAR)
         path = folder / shot.source.path
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(jpeg(image, **(_tags(header.geotag) if geotags else {})))
+        path.write_bytes(jpeg(image, **(tags_of(header.geotag) if geotags else {})))
         path.with_suffix(".txt").write_text("0 0.5 0.5 0.05 0.05\n")
 
 
-def _tags(tag):
+def tags_of(tag):
     exif = Image.Exif()
     exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = FILM_FOCAL_MM
     latitude, longitude = (

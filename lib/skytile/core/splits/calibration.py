@@ -22,7 +22,7 @@ from skytile.core.splits.footprints import (
 
 _FRAMES_PER_CLUSTER = 150
 _CLUSTERS = (3, 8)
-_NEIGHBOURS = 3
+_NEIGHBOURS = 3  # one fewer is enough to check a height that is stated
 _LEAST_STEP_M = 3  # a shorter one is the receiver's noise
 _LEAST_SHIFT = 0.1  # of the long side; a smaller one is the camera's sway
 _MOST_HEADING_ERROR_DEG = 15
@@ -56,7 +56,7 @@ def clusters_to_match(tags: Sequence[Geotag]) -> list[list[int]]:
     for first in np.unique(order[(2 * np.arange(count) + 1) * len(tags) // (2 * count)]).tolist():
         distances = abs(_steps(tags[first], positions))
         cluster, least = [first], _LEAST_STEP_M
-        for _ in range(_NEIGHBOURS):
+        for _ in range(_NEIGHBOURS - bool(stated_width_m(tags[first]))):
             further = np.flatnonzero((distances >= least) & (distances < GUESS_M))
             if len(further):
                 cluster.append(int(further[distances[further].argmin()]))

@@ -73,7 +73,7 @@ def corrections(
     if not tasks:
         return [None] * len(plans)
     with plain_products():
-        shifts = iter(engine.each(partial(_shifts, store), tasks, "Measuring footprints"))
+        shifts = iter(engine.each(partial(_shifts, store), tasks, "Measuring footprints", 2))
     return [correction_from(list(islice(shifts, len(plan))), width_m) for plan in plans]
 
 
