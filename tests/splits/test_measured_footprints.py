@@ -47,3 +47,12 @@ def test_separate_sites_need_no_pixels(tmp_path):
     sources, remarks = split_files([shot.source for shot in shots], tmp_path)
     assert not remarks
     assert judge(shots, sources).sources == {"train": 0.8, "val": 0.1, "test": 0.1}
+
+
+def test_a_poor_receiver_does_not_discredit_good_headings(tmp_path):
+    shots = survey("a", 10, 16, sway=2, gps_noise=3, **SMALL)
+    write(shots, tmp_path)
+    sources, _ = split_files([shot.source for shot in shots], tmp_path, tile=(64, 64))
+    verdict = judge(shots, sources, tile=(64, 64))
+    assert verdict.leak < 0.02
+    assert verdict.withheld < 0.25

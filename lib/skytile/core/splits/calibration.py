@@ -76,23 +76,26 @@ def correction_from(
     telling = (abs(offsets) >= _LEAST_SHIFT) & (abs(steps) >= _LEAST_STEP_M)
     if not telling.any():
         return None
-    stated = np.array([shift.frame.heading_deg for shift in shifts], np.float64)
-    kind = _kind(np.angle(offsets[telling] / steps[telling], deg=True) - stated[telling])
-    if width_m:
-        return Correction(kind=kind)
     widths = [stated_width_m(shift.frame) for shift in shifts]
     moves = abs(offsets) * [width or GUESS_M for width in widths]
     cluster_of = np.repeat(np.arange(len(clusters)), list(map(len, clusters)))
     scale, scatter_m = _scale(abs(steps), moves, cluster_of)
+    stated = np.array([shift.frame.heading_deg for shift in shifts], np.float64)
+    errors = np.angle(offsets[telling] / steps[telling], deg=True) - stated[telling]
+    # Over a short step, the receiver's scatter alone turns the bearing a long way.
+    kind = _kind(errors, np.degrees(np.arctan(2 * scatter_m / abs(steps[telling]))))
+    if width_m:
+        return Correction(kind=kind)
     if all(widths) and scale < _TRUSTED_SCALE:
         scale = 1
     return Correction(round(scale, 3), kind, round(scatter_m, 1))
 
 
-def _kind(errors_deg: Floats) -> int:
+def _kind(errors_deg: Floats, doubt_deg: Floats) -> int:
     """Some gimbals are half a turn out on every other line of a survey."""
     errors = abs(wrapped(np.nan_to_num(errors_deg)))
-    if np.quantile(np.minimum(errors, 180 - errors), 0.75) > _MOST_HEADING_ERROR_DEG:
+    wrong = np.minimum(errors, 180 - errors) > np.maximum(doubt_deg, _MOST_HEADING_ERROR_DEG)
+    if wrong.mean() > 0.25:
         return DISC
     return HALF_TURN if errors.max() > 135 else PLACED
 
