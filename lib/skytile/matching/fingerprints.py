@@ -35,9 +35,13 @@ _UPRIGHT = {
 
 
 def fingerprint_of(blob: Blob, header: Header) -> bytes:
-    image = _thumbnail(blob.read(0, HEAD_BYTES), header) if header.format == "jpeg" else None
+    image = None
+    if header.format == "jpeg":
+        image = _thumbnail(blob.read(0, HEAD_BYTES), header) or _block_means(blob, header)
     if image is None:
         image = Image.fromarray(read_rgb(blob, header, longest_side=_THUMBNAIL_PX))
+    elif header.orientation in _UPRIGHT:
+        image = image.transpose(_UPRIGHT[header.orientation])
     small = Image.fromarray(grey_of(image)).resize((SIDE, SIDE), Image.Resampling.BILINEAR)
     return VERSION + _bits(np.asarray(small))
 
@@ -53,7 +57,7 @@ def _bits(grey: Grey) -> bytes:
 
 
 def _thumbnail(head: bytes, header: Header) -> Image.Image | None:
-    """The camera's own small copy, upright, unless the picture has been edited since."""
+    """The camera's own small copy, unless the picture has been edited since."""
     start = head.find(b"Exif\0\0")
     block = head[start : start + int.from_bytes(head[start - 2 : start]) - 2] if start > 2 else b""
     exif, jpeg_start = Exif.of(block), block.rfind(b"\xff\xd8\xff")
@@ -64,10 +68,18 @@ def _thumbnail(head: bytes, header: Header) -> Image.Image | None:
     with suppress(OSError, ValueError, Image.DecompressionBombError):
         image = Image.open(io.BytesIO(block[jpeg_start:]), formats=["JPEG"]).convert("L")
         if (image.width >= image.height) == (width >= height):
-            image = _without_bars(image, width / height)
-            turn = _UPRIGHT.get(header.orientation)
-            return image if turn is None else image.transpose(turn)
+            return _without_bars(image, width / height)
     return None
+
+
+def _block_means(blob: Blob, header: Header) -> Image.Image | None:
+    """The DC coefficients, which take a quarter of the time of the cheapest decoding."""
+    if max(header.size) < 8 * _THUMBNAIL_PX:
+        return None
+    from skytile.images.jpeg import coarse_luma
+
+    means = coarse_luma(blob.read())
+    return None if means is None else Image.fromarray(means)
 
 
 def _without_bars(image: Image.Image, aspect: float) -> Image.Image:
