@@ -95,7 +95,7 @@ def test_a_grid_that_is_not_on_the_globe_has_no_corners(crs):
 def test_only_map_coordinates_need_the_geo_extra(monkeypatch):
     data = geotiff(scene())
     monkeypatch.setitem(sys.modules, "rasterio", None)
-    with pytest.raises(SkytileError, match=r"skytile\[geo\]") as raised:
+    with pytest.raises(SkytileError, match=r"pip install .\.\[geo\]") as raised:
         probe(MemoryBlob(data))
     assert not isinstance(raised.value, BadFileError)
     assert decode(data).shape == decode(tiles_of(tiff(scene()))[0].data).shape

@@ -8,9 +8,9 @@ from unittest import mock
 import numpy as np
 
 from skytile.core.errors import BadFileError
-from skytile.images.jpeg import coarse_luma, cut_jpeg, recode, scan, splice
+from skytile.images.jpeg import coarse_luma, cut_jpeg, recode, scan, splice, writing
 from skytile.images.jpeg.geometry import Turn
-from skytile.images.jpeg.markers import read_header
+from skytile.images.jpeg.layout import read_header
 from support.jpegs import (
     crop,
     decode,
@@ -82,12 +82,24 @@ def fuzz(rng, files, count):
     return Counter(cut(rng, mutate(rng, files[i % len(files)])) for i in range(count))
 
 
+def fuzz_progressive(rng, count):
+    """One changed byte each, as few files survive more."""
+    pixels = rng.integers(90, 140, (40, 56, 3), np.uint8)
+    files = [pillow_jpeg(pixels, progressive=True, restart_marker_blocks=n) for n in (0, 5)]
+    outcomes = Counter()
+    for number in range(count):
+        data = bytearray(files[number % 2])
+        data[rng.integers(170, len(data))] = rng.integers(256)  # after the picture's size
+        outcomes[cut(rng, bytes(data))] += 1
+    return outcomes
+
+
 def is_caught(module, name, value, rng, files):
     with mock.patch.object(module, name, value):
         try:
             fuzz(rng, files, 500)
         except IndexError as error:
-            return str(error) == "index is out of bounds"
+            return "went out of bounds" in str(error)
     return False
 
 
@@ -109,11 +121,12 @@ def main():
         "after a stream": (scan, "SLACK", 0),
         "for a tile": (splice, "scratch", lambda *_: np.empty(200, np.uint8)),
         "after a row of blocks": (recode, "READ_AT_ONCE", 0),
-        "for a patch": (recode, "LONGEST_BLOCK_BYTES", 1),
+        "for a patch": (writing, "LONGEST_BLOCK_BYTES", 1),
     }
     outcomes = fuzz(rng, files, 5000)
+    progressive = fuzz_progressive(rng, 2000)
     caught = {name: is_caught(*margin, rng, files) for name, margin in margins.items()}
-    print(json.dumps({"outcomes": outcomes, "caught": caught}))
+    print(json.dumps({"outcomes": outcomes, "progressive": progressive, "caught": caught}))
 
 
 if __name__ == "__main__":

@@ -26,5 +26,9 @@ def test_mutated_files_stay_within_bounds(report):
     assert outcomes["declined"] > 50
 
 
+def test_mutated_progressive_files_stay_within_bounds(report):
+    assert 50 < report["progressive"]["cut"] < 1500
+
+
 def test_the_checks_catch_a_buffer_without_its_margin(report):
     assert report["caught"] == dict.fromkeys(report["caught"], True)

@@ -11,7 +11,7 @@ import pytest
 
 import skytile
 from skytile.images.jpeg import bits, coefficients, cut_jpeg, huffman, recode, scan, splice, walk
-from support.jpegs import encode, random_style, random_windows, scene
+from support.jpegs import encode, pillow_jpeg, random_style, random_windows, scene
 
 RUN_A_KERNEL = """
 import sys
@@ -19,9 +19,10 @@ import numpy as np
 from skytile.images.jpeg.bits import unstuff
 stream = np.frombuffer(b"a\\xff\\0b\\xff\\xd9", np.uint8)
 assert unstuff(stream, np.zeros(9, np.uint8), np.zeros(3, np.int64)) == (1, 0xD9)
-print("loaded" if unstuff.stats.cache_hits else "compiled", "numba.np.linalg" in sys.modules)
+print("numba" in sys.modules)
 """
-COMPILED, LOADED = "compiled True", "loaded False"
+COMPILED = "Compiling the JPEG cutter for this machine, which takes some seconds\nTrue"
+LOADED = "False"
 
 
 @pytest.fixture
@@ -34,21 +35,45 @@ def package(tmp_path):
 def run(package, count=1):
     root = package.parents[2]
     env = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-    env |= {"HOME": str(root / "home"), "XDG_CACHE_HOME": str(root / "home")}
+    env |= {
+        "PYTHONPATH": str(root),
+        "HOME": str(root / "home"),
+        "XDG_CACHE_HOME": str(root / "home"),
+    }
     command = [sys.executable, "-c", RUN_A_KERNEL]
     started = [
-        subprocess.Popen(command, cwd=root, env=env, stdout=subprocess.PIPE, text=True)
+        subprocess.Popen(
+            command, cwd=root, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
         for _ in range(count)
     ]
     return [process.communicate()[0].strip() for process in started]
 
 
 def test_processes_compile_at_once_and_again_after_any_change(package):
-    assert {COMPILED} <= set(run(package, 3)) <= {COMPILED, LOADED}
+    assert {COMPILED} <= set(run(package, 2)) <= {COMPILED, LOADED}
     assert run(package) == [LOADED]
     with (package / "operations.py").open("a") as file:
         file.write("# changed\n")
     assert run(package) == [COMPILED]
+    for path in package.glob("__pycache__/*.kernel"):
+        path.write_bytes(path.read_bytes()[:-100])
+    assert run(package) + run(package) == [COMPILED, LOADED]
+
+
+def test_a_declined_file_compiles_nothing(tmp_path):
+    pixels = scene(np.random.default_rng(0), 40, 40)
+    progressive = pillow_jpeg(pixels, progressive=True)
+    coarse = progressive[: progressive.rindex(b"\xff\xc4")] + b"\xff\xd9"
+    code = f"""
+import sys
+from skytile.images.jpeg import cut_jpeg
+for data in {[pillow_jpeg(pixels, "CMYK"), coarse]}:
+    assert cut_jpeg(data, [[0, 0, 8, 8]], 1, 95) is None
+assert "numba" not in sys.modules
+"""
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", code], env=env, check=True)
 
 
 def test_a_read_only_install_caches_at_home_or_not_at_all(package):
@@ -68,9 +93,9 @@ def test_each_kernel_is_compiled_once_for_all_kinds_of_input():
         windows = np.asfortranarray(random_windows(rng, (40, 40), 1 + number % 3), np.int32)
         cut_jpeg(bytearray(data) if number % 2 else data, windows, 1 + number % 8, 95)
     counts = {
-        name: len(value.signatures)
+        name: len(value.loaded)
         for module in (bits, coefficients, huffman, recode, scan, splice, walk)
         for name, value in vars(module).items()
-        if hasattr(value, "signatures")
+        if hasattr(value, "loaded")
     }
     assert set(counts.values()) == {1}, counts

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image, ImageCms
 
 from skytile.core.errors import BadFileError
+from skytile.images import decode as decode_strictly
 from skytile.images.jpeg import coarse_luma, cut_jpeg, cutter
 from support.jpegs import (
     Style,
@@ -22,6 +23,7 @@ from support.jpegs import (
 PIXELS = scene(np.random.default_rng(0), 96, 80)
 PLAIN = pillow_jpeg(PIXELS, quality=95)
 RESTARTS = pillow_jpeg(PIXELS, quality=95, restart_marker_blocks=4)  # 8 intervals
+PROGRESSIVE = pillow_jpeg(PIXELS, quality=95, progressive=True)
 WINDOWS = np.array([[16, 16, 64, 48], [5, 9, 64, 48]])
 NO_WINDOWS = np.zeros((0, 4), np.int64)
 EOI = b"\xff\xd9"
@@ -60,6 +62,14 @@ ACCEPTED = {
     "a loose word before the end": PLAIN[:-2] + b"\x12\x34\x56" + EOI,
     "zeros before a restart": in_stream(RESTARTS, b"\xff\xd2", b"\0\0\xff\xd2"),
     "a trailing restart marker": RESTARTS[:-2] + b"\xff\xd7" + EOI,
+    "a trailing restart marker of any number": RESTARTS[:-2] + b"\xff\xd0" + EOI,
+    "no end marker": PLAIN[:-2],
+    "half an end marker": PLAIN[:-1],
+    "restarts and no end marker": RESTARTS[:-2],
+    "a thumbnail and no end marker": PLAIN[:2] + segment(0xE1, PLAIN) + PLAIN[2:-2],
+    "progressive": PROGRESSIVE,
+    "progressive with no end marker": PROGRESSIVE[:-2],
+    "segments after the stream": PLAIN[:-2] + segment(0xFE, b"note") + EOI,
     "bytes after the end": PLAIN + b"anything \xff\xd0\xff",
     "mpo": pillow_jpeg(
         PIXELS, quality=95, format="MPO", save_all=True, append_images=[Image.new("RGB", (9, 9))]
@@ -74,12 +84,13 @@ ACCEPTED = {
 
 
 @pytest.mark.parametrize("name", ACCEPTED)
-def test_what_cameras_write_gives_the_tiles_of_a_plain_file(name):
+def test_what_cameras_write_gives_the_tiles_and_pixels_of_a_plain_file(name):
     assert files(ACCEPTED[name]) == files(PLAIN)
+    if name != "fill bytes before a stuffed zero":  # not in the standard, and libjpeg misreads it
+        np.testing.assert_array_equal(decode_strictly(ACCEPTED[name]), decode(PLAIN))
 
 
 DECLINED = {
-    "progressive": pillow_jpeg(PIXELS, progressive=True),
     "cmyk": pillow_jpeg(PIXELS, "CMYK"),
     "arithmetic": in_frame(1, b"\xc9"),
     "lossless": in_frame(1, b"\xc3"),
@@ -88,7 +99,6 @@ DECLINED = {
     "sampling of 3 to 2": in_frame(11, b"\x31\0\2\x21"),
     "too many blocks in an mcu": in_frame(11, b"\x44"),
     "a scan for each component": PLAIN[: PLAIN.index(b"\xff\xda")] + segment(0xDA, b"\1\1\0\0?\0"),
-    "segments after the stream": PLAIN[:-2] + segment(0xFE, b"note") + EOI,
     "png": pillow_jpeg(PIXELS, format="PNG"),
     "empty": b"",
 }
@@ -132,12 +142,44 @@ def test_damage_is_named_even_without_windows(name):
         cut_jpeg(data, NO_WINDOWS, 1, 95)
 
 
-@pytest.mark.parametrize("data", [PLAIN, RESTARTS], ids=["plain", "restarts"])
-def test_a_file_cut_at_any_byte_is_noticed(data):
+CUT_SHORT = {
+    "plain": {},
+    "restarts": {"restart_marker_blocks": 1},
+    "progressive": {"progressive": True},
+}
+
+
+@pytest.mark.parametrize("name", CUT_SHORT)
+def test_a_file_cut_at_any_byte_is_noticed(name):
+    data = pillow_jpeg(PIXELS[:32, :48], quality=95, **CUT_SHORT[name])
     assert cut_jpeg(data, NO_WINDOWS, 1, 95) == []
-    for length in range(2, len(data)):
-        with pytest.raises(BadFileError, match="ends early"):
-            cut_jpeg(data[:length], NO_WINDOWS, 1, 95)
+    for length in range(2, len(data) - len(EOI)):
+        with pytest.raises(BadFileError):
+            decode_strictly(data[:length])
+        if name == "progressive" and length >= stream_start(data):
+            assert cut_jpeg(data[:length], NO_WINDOWS, 1, 95) is None
+        else:
+            with pytest.raises(BadFileError, match="ends early"):
+                cut_jpeg(data[:length], NO_WINDOWS, 1, 95)
+
+
+@pytest.mark.parametrize("tables", ["optimised", "long"])
+def test_a_missing_last_block_is_noticed(tables):
+    def without_last_block(intervals):
+        starts = [i for i, (table, _, _) in enumerate(intervals[0]) if table < 16]
+        del intervals[0][starts[-1] :]
+
+    data = encode(np.zeros_like(PIXELS), Style(tables=tables), without_last_block)[:-2]
+    for read in (files, decode_strictly):
+        with pytest.raises(BadFileError):
+            read(data)
+
+
+def test_zeros_do_not_pass_for_the_last_blocks():
+    for lost in range(3, 200):
+        for read in (files, decode_strictly):
+            with pytest.raises(BadFileError):
+                read(PLAIN[:-lost] + bytes(lost))
 
 
 @pytest.mark.parametrize("window", [(-16, 0, 8, 8), (0, 0, 0, 8), (48, 0, 49, 8), (0, 0, 8, 81)])

@@ -1,4 +1,5 @@
 import io
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -6,10 +7,10 @@ from PIL import Image
 
 from skytile.core.errors import BadFileError
 from skytile.images.jpeg import coarse_luma, cut_jpeg
-from skytile.images.jpeg.markers import read_header
+from skytile.images.jpeg.layout import read_header
 from support.jpegs import UPRIGHT, crop, decode, inner_error, plain_psnr, psnr
 
-LEFT_TO_A_DECODER = ("progressive", "cmyk", "testimgari", "monkey12")
+LEFT_TO_A_DECODER = ("cmyk", "testimgari", "monkey12")
 
 
 def jpegs(folder):
@@ -44,8 +45,10 @@ def test_every_real_jpeg(real_data, folder):
             else:
                 assert psnr(decode(tile.data), expected) > plain_psnr(expected, quality=95), path
         end = data.index(b"\xff\xd9", read_header(data)[1])
-        with pytest.raises(BadFileError):
-            cut_jpeg(data[: end - 20] + b"\xff\xd9", windows, orientation, 95)
+        assert cut_jpeg(data[:end], windows, orientation, 95) == tiles, path
+        with suppress(BadFileError):  # A progressive file is left for the decoder to refuse.
+            assert cut_jpeg(data[: end - 20] + b"\xff\xd9", windows, orientation, 95) is None
+            assert "progressive" in path.name
 
 
 def test_coarse_luma_is_libjpegs_eighth(real_data):

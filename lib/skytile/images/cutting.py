@@ -27,7 +27,9 @@ def cut(
         encoding = replace(encoding, codec="jpeg")
         inside = np.flatnonzero((windows[:, :2] + windows[:, 2:] <= size).all(axis=1))
         if size == header.size and inside.size:
-            spliced = _splice(blob.read(), windows[inside], header.orientation, encoding.quality)
+            from skytile.images.jpeg import cut_jpeg
+
+            spliced = cut_jpeg(blob.read(), windows[inside], header.orientation, encoding.quality)
             if spliced is not None:
                 tiles.update(zip(inside.tolist(), spliced, strict=True))
     # Top to bottom, so that windows that share a block of the file are read together
@@ -49,17 +51,6 @@ def working_bytes(header: Header, scale: float) -> int:
     decoder_share = {"png": 0.3, "tiff": 0.5, "jpeg": 1.0}.get(header.format, 2.5)
     tile_share = 0.3 if header.format == "jpeg" else 1.1
     return int(decoded * (1 + decoder_share + tile_share * scale**2)) + resampling
-
-
-def _splice(data: bytes, windows: Ints, orientation: int, quality: int) -> list[TileImage] | None:
-    from skytile.images.jpeg import cut_jpeg
-
-    if (tiles := cut_jpeg(data, windows, orientation, quality)) is not None:
-        return tiles
-    from skytile.images.progressive import as_baseline
-
-    baseline = as_baseline(data)
-    return cut_jpeg(baseline, windows, orientation, quality) if baseline else None
 
 
 def _cut_pixels(

@@ -33,7 +33,7 @@ def read_georeference(page: TiffPage) -> Georeference | None:
     except ImportError:
         raise SkytileError(
             "GeoTIFF sources need rasterio to read their map coordinates; "
-            "run `pip install 'skytile[geo]'` on every machine"
+            'run `pip install ".[geo]"` in the skytile checkout, on every machine'
         ) from None
     tags = _copy_tags(page, *_PLACING)
     stand_in = io.BytesIO()

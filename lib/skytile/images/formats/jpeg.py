@@ -27,7 +27,7 @@ from skytile.images.pictures import (
 from skytile.images.tones import cmyk_as_rgb
 
 MAX_SIDE_PX = 65500
-_EXIF, _XMP, _ICC = b"Exif\0", b"http://ns.adobe.com/xap/1.0/\0", b"ICC_PROFILE\0"
+_EXIF, _XMP = b"Exif\0", b"http://ns.adobe.com/xap/1.0/\0"
 _ICC_PART_BYTES = 65519
 _KEPT_FILLER_BYTES = 2
 
@@ -79,7 +79,7 @@ def encode(pixels: Pixels, quality: int, profile: bytes) -> bytes:
     if not 0 < len(parts) < 256:
         return data
     added = [
-        write_segment(markers.APP2, _ICC + bytes([number, len(parts)]) + part)
+        write_segment(markers.APP2, markers.ICC + bytes([number, len(parts)]) + part)
         for number, part in enumerate(parts, 1)
     ]
     after_jfif = 4 + int.from_bytes(data[4:6])
@@ -102,8 +102,8 @@ def _read_segments(fetch: Fetch) -> _Segments:
                 found.exif = body[len(_EXIF) + 1 :]
             elif body.startswith(_XMP):
                 found.xmp += body
-            elif body.startswith(_ICC):
-                found.profile_parts.append(body[len(_ICC) :])
+            elif body.startswith(markers.ICC):
+                found.profile_parts.append(body[len(markers.ICC) :])
     raise damaged("no picture follows the JPEG header")
 
 
@@ -131,11 +131,12 @@ def _reduction(stored: tuple[int, int], orientation: int, scale: float) -> int:
 
 def _decode(data: bytes, found: _Segments, reduction: int) -> Pixels:
     if found.precision == 8 and found.frame != markers.LOSSLESS:
+        closed = markers.with_end_marker(data, found.scan_offset)
         try:
-            return _decode_strictly(data, found, reduction)
+            return _decode_strictly(closed, found, reduction)
         except ValueError as warning:
             if "Could not determine subsampling" not in str(warning):
-                return _decode_strictly(_without_quirks(data, found), found, reduction)
+                return _decode_strictly(_without_quirks(closed, found), found, reduction)
     # This decoder takes the rare kinds, but passes over warnings.
     if data.find(markers.END, found.scan_offset) < 0:
         raise damaged("the JPEG has no end marker")
@@ -158,13 +159,13 @@ def _without_quirks(data: bytes, found: _Segments) -> bytes:
     head = markers.START
     for marker, start, stop in segments(fetch_from(data)):
         body = data[start:stop]
-        if marker == markers.APP0 and body.startswith(b"JFIF\0"):
-            body = b"JFIF\0\1" + body[6:]  # the only major version
+        if marker == markers.APP0 and body.startswith(markers.JFIF):
+            body = markers.JFIF + b"\1" + body[6:]  # the only major version
         elif marker == markers.SCAN and found.frame in (markers.SEQUENTIAL, markers.EXTENDED):
-            body = body[:-3] + bytes([0, 63, 0])  # every coefficient, whole
+            body = body[:-3] + markers.WHOLE_BLOCKS
         if marker != markers.APP2:
             head += write_segment(marker, body)
     stream, end, _ = data[found.scan_offset :].partition(markers.END)
-    filler = len(stream) - len(stream.rstrip(b"\0\xff"))
+    filler = len(stream) - len(stream.rstrip(b"\0\xff" + stream[-1:]))
     # The stream itself may end in such bytes, and libjpeg reads a few ahead without complaint.
     return head + stream[: len(stream) - max(filler - _KEPT_FILLER_BYTES, 0)] + end

@@ -1,17 +1,23 @@
-"""Walking the segments of a JPEG."""
+"""The segments and scans of a JPEG file, for the probe, the decoder and the cutter."""
 
 import re
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
-from skytile.images.exif import Fetch
+from skytile.images.exif import Fetch, fetch_from
 
 START, END = b"\xff\xd8", b"\xff\xd9"
 SEQUENTIAL, EXTENDED, PROGRESSIVE, LOSSLESS, FIRST_ARITHMETIC = 0xC0, 0xC1, 0xC2, 0xC3, 0xC9
 FRAMES = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
-HUFFMAN_TABLES, SCAN, RESTART_INTERVAL, APP0, APP1, APP2 = 0xC4, 0xDA, 0xDD, 0xE0, 0xE1, 0xE2
+HUFFMAN_TABLES, FIRST_RESTART, SCAN, STEPS, RESTART_INTERVAL = 0xC4, 0xD0, 0xDA, 0xDB, 0xDD
+APP0, APP1, APP2, APP14 = 0xE0, 0xE1, 0xE2, 0xEE
+JFIF, ICC = b"JFIF\0", b"ICC_PROFILE\0"  # how their segments start
+WHOLE_BLOCKS = bytes([0, 63, 0])  # in a scan's header: every bit of every coefficient
 
 _MARKER = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
+_AFTER_STREAM = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")
+_MAX_SCANS = 64  # encoders write about ten, and each is a pass over the picture
 _MAX_SEGMENTS = 4096
 _MAX_STRAY_BYTES = 4096
 
@@ -20,6 +26,12 @@ class Segment(NamedTuple):
     marker: int
     start: int  # of its body
     stop: int
+
+
+class ScanPart(NamedTuple):
+    before: list[Segment]  # since the last scan
+    header: bytes
+    stream: memoryview  # with the marker that ends it
 
 
 def segments(fetch: Fetch, position: int = len(START)) -> Iterator[Segment]:
@@ -34,6 +46,44 @@ def segments(fetch: Fetch, position: int = len(START)) -> Iterator[Segment]:
         yield Segment(match[1][0], start, position)
         if match[1][0] == SCAN:
             return
+
+
+def scans(data: bytes) -> Iterator[ScanPart]:
+    """Those of the first picture that end in a marker."""
+    position = len(START)
+    for _ in range(_MAX_SCANS):
+        found = list(segments(fetch_from(data), position))
+        if not found or found[-1].marker != SCAN:
+            return
+        _, start, stop = found.pop()
+        if not (end := _AFTER_STREAM.search(data, stop)):
+            return
+        yield ScanPart(found, data[start:stop], memoryview(data)[stop : end.end()])
+        if end[0] == END:
+            return
+        position = end.start()
+
+
+def with_end_marker(data: bytes, stream_start: int) -> bytes:
+    """Add the marker if it is missing and no scan is. Whoever reads them notices a missing block.
+
+    Zeros at the end are a copy that was never finished, and they would pass for blocks.
+    """
+    if data.rfind(END, stream_start) >= 0 or data.endswith(bytes(len(END))):
+        return data
+    closed = data + END
+    kind, owed = 0, set[tuple[int, int]]()  # components and coefficients
+    for before, header, _ in scans(closed):
+        for marker, start, stop in before:
+            if marker in FRAMES:
+                kind, ids = marker, data[start + 6 : stop : 3]
+                owed = set(product(ids, range(64)))
+        if kind != PROGRESSIVE:
+            owed -= set(product(header[1:-3:2], range(64)))
+        elif len(header) > 3 and header[-1] & 15 == 0:  # No low bits are left for later.
+            owed -= set(product(header[1:-3:2], range(header[-3], header[-2] + 1)))
+    # An arithmetic stream may end anywhere, so only its marker shows that it is whole.
+    return closed if kind in (SEQUENTIAL, EXTENDED, PROGRESSIVE) and not owed else data
 
 
 def write_segment(marker: int, body: bytes) -> bytes:

@@ -1,58 +1,63 @@
-"""How the cutter's loops become machine code."""
+"""Turns a kernel into machine code. Only this module imports numba."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from functools import wraps
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from functools import cache
+from typing import Any, NamedTuple
 
 import numba
-import xxhash
+import numpy as np
 from llvmlite import ir
-from llvmlite.binding import get_host_cpu_name
-from numba.core import cgutils
-from numba.core.caching import FunctionCache
-from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, register_jitable
+from numba.core import cgutils, compiler, types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.types.containers import BaseTuple
+from numba.core.types.misc import VarArg, unliteral
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def _build_id() -> str:
-    """Names the cache files, so that each holds one build, whoever writes it and when.
-
-    numba by itself overlooks bounds checking, and changes to the files that a kernel calls into.
-    """
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    settings = f"{get_host_cpu_name()} {get_host_cpu_features()} {numba.config.BOUNDSCHECK}"
-    return xxhash.xxh32_hexdigest(b"".join([*sources, settings.encode()]))
+from skytile.images.jpeg.kernels import CHECKS_BOUNDS, new_operations, new_parts
 
 
-_BUILD = _build_id()
+class _PartLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """A part only ever runs inlined, so it is not optimised or assembled by itself."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
 
 
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba would first import its whole compiler and SciPy, which takes five times as long.
-        return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, code: Any) -> None:
-        with suppress(OSError):  # A full disk only costs the next process a compilation.
-            super().save_overload(signature, code)
-
-
-def kernel(function: Function) -> Function:
-    """A loop that Python calls. It allocates nothing, so it can do without reference counts."""
-    function.__qualname__ += f"_{_BUILD}"
-    compiled = numba.njit(function, nogil=True, _nrt=False, no_cfunc_wrapper=True)
-    with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
-        compiled._cache = _QuickCache(function)
-    return cast(Function, compiled)
+def compile_kernel(function: Callable[..., Any], arguments: tuple[Any, ...]) -> bytes:
+    """Its symbol, a line break and an object file."""
+    while new_parts:
+        _register_part(new_parts.pop())
+    while new_operations:
+        _register_operation(new_operations.pop())
+    with global_compiler_lock:
+        compiled = _compile(function, tuple(map(_type_of, arguments)), is_part=False)
+        _, _, (object_file, _) = compiled.library.serialize_using_object_code()
+    return b"\n".join([compiled.fndesc.llvm_func_name.encode(), object_file])
 
 
-def inline(function: Function) -> Function:
-    """A part of a kernel."""
-    return cast(Function, register_jitable(_nrt=False, forceinline=True)(function))
+@cache
+def _compile(function: Callable[..., Any], kinds: tuple[Any, ...], is_part: bool) -> Any:
+    # With no reference counts, exceptions or wrappers, the code needs nothing of numba to run.
+    flags = compiler.Flags()
+    flags.nrt, flags.error_model, flags.forceinline = False, "numpy", is_part
+    flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_compile = True
+    typing, target = cpu_target.typing_context, cpu_target.target_context
+    library = _PartLibrary(target.codegen(), function.__name__) if is_part else None
+    return compiler.compile_extra(typing, target, function, kinds, None, flags, {}, library)
+
+
+def _type_of(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return types.Array(numba.from_dtype(value.dtype), value.ndim, "C")
+    if isinstance(value, tuple):
+        return BaseTuple.from_types([_type_of(item) for item in value], type(value))
+    return types.int64
 
 
 class Memory(NamedTuple):
@@ -78,7 +83,7 @@ class Memory(NamedTuple):
 
     def pointer(self, start: Any, count: int) -> Any:
         builder, array = self.builder, self._array()
-        if numba.config.BOUNDSCHECK:
+        if CHECKS_BOUNDS:
             for index in (start, builder.add(start, start.type(count - 1))):
                 cgutils.do_boundscheck(self.context, builder, index, array.nitems)
         item = self.context.get_data_type(self.kind.dtype)
@@ -86,23 +91,31 @@ class Memory(NamedTuple):
         return builder.bitcast(builder.gep(array.data, [start]), items.as_pointer())
 
 
-def operation(emit: Callable[..., Any]) -> Callable[..., int]:
-    """A few LLVM instructions for kernels to use.
+def _register(function: Any, signature_of: Callable[..., Any], emit: Callable[..., Any]) -> None:
+    """Tell numba the types of a call to `function`, and the instructions that stand for it."""
+    methods = {"generic": lambda _, kinds, __: signature_of(tuple(map(unliteral, kinds)))}
+    infer_global(function)(type(function.__name__, (AbstractTemplate,), methods))
+    lower_builtin(function, VarArg(types.Any))(emit)
 
-    `emit` takes an IR builder, then `Memory` for each array and an int64 for each number. It
-    returns an int64 or nothing.
-    """
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _register_part(part: Callable[..., Any]) -> None:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        compiled = _compile(part, signature.args, is_part=True)
+        context.add_linking_libs([compiled.library])
+        return context.call_internal(builder, compiled.fndesc, signature, values)
+
+    _register(part, lambda kinds: _compile(part, kinds, is_part=True).signature, emit)
+
+
+def _register_operation(operation: Callable[..., Any]) -> None:
+    def signature_of(kinds: tuple[Any, ...]) -> Any:
+        return types.int64(*(k if isinstance(k, types.Array) else types.int64 for k in kinds))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = [
-            value if kind == numba.int64 else Memory(context, builder, kind, value)
+            value if kind == types.int64 else Memory(context, builder, kind, value)
             for kind, value in zip(signature.args, values, strict=True)
         ]
-        return emit(builder, *operands) or ir.IntType(64)(0)
+        return operation(builder, *operands) or ir.IntType(64)(0)
 
-    @wraps(emit)
-    def declare(_: Any, *kinds: Any) -> Any:
-        operands = (kind if isinstance(kind, numba.types.Array) else numba.int64 for kind in kinds)
-        return numba.int64(*operands), generate
-
-    return cast(Callable[..., int], intrinsic(declare))
+    _register(operation, signature_of, emit)

@@ -5,8 +5,9 @@ from collections import defaultdict
 import numpy as np
 
 from skytile.core.arrays import Bytes, Ints
+from skytile.images.formats.jpeg_segments import with_end_marker
 from skytile.images.jpeg.geometry import Turn
-from skytile.images.jpeg.markers import Layout, damaged, read_header
+from skytile.images.jpeg.layout import Layout, damaged, read_header
 from skytile.images.jpeg.patches import Rectangle
 from skytile.images.jpeg.recode import MOST_BLOCKS, recode
 from skytile.images.jpeg.scan import LONGEST_STREAM, Scan, read_scan
@@ -20,9 +21,9 @@ def cut_jpeg(data: bytes, windows: Ints, orientation: int, quality: int) -> list
     `windows` is (n, 4): x, y, width and height in upright pixels. The whole stream is checked even
     when n is 0, and damage raises BadFileError. `quality` is for windows off the MCU grid.
     """
-    if not (source := _open(data)):
+    if not (header := read_header(data := bytes(data))):
         return None
-    layout, scan = source
+    layout, start = header
     stored, turn = layout.geometry, Turn.of(orientation)
     size, mcu_size = turn.upright(stored.size), turn.upright(stored.mcu_size)
     windows = np.array(windows, np.int64, order="C").reshape(-1, 4)
@@ -33,29 +34,33 @@ def cut_jpeg(data: bytes, windows: Ints, orientation: int, quality: int) -> list
     by_phase: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for index, phase in enumerate((origins % mcu_size).tolist()):
         by_phase[tuple(phase)].append(index)
+    most_mcus = MOST_BLOCKS // len(stored.owners)
+    recoded = {
+        phase: _patches(windows[members], mcu_size, most_mcus)
+        for phase, members in by_phase.items()
+        if any(phase) or turn.changes
+    }
+    if not all(recoded.values()) or not (scan := _read(data, layout, start)):
+        return None
     tiles = {}
     for phase, members in by_phase.items():
-        on_grid = not any(phase)
-        if on_grid and not turn.changes:
-            files = splice(layout, scan, windows[members])
-        elif patches := _patches(windows[members], mcu_size, MOST_BLOCKS // len(stored.owners)):
-            files = []
-            for rectangle, inside in patches:
-                files += splice(*recode(layout, scan, turn, rectangle, quality), inside)
-        else:
-            return None
+        files = [] if phase in recoded else splice(layout, scan, windows[members])
+        for rectangle, inside in recoded.get(phase, []):
+            files += splice(*recode(layout, scan, turn, rectangle, quality), inside)
         for index, file in zip(members, files, strict=True):
-            tiles[index] = TileImage(file, "jpg", lossless=on_grid)
+            tiles[index] = TileImage(file, "jpg", lossless=not any(phase))
     return [tiles[index] for index in range(len(windows))]
 
 
 def coarse_luma(data: bytes) -> Bytes | None:
     """The grey picture at an eighth of its size, as stored: the mean of each block of luma."""
-    if not (source := _open(data)):
+    if not (header := read_header(data := bytes(data))):
         return None
-    layout, scan = source
+    layout, start = header
     stored = layout.geometry
     if layout.is_rgb or (stored.mcu_size != 8 * stored.samplings[0]).any():
+        return None
+    if not (scan := _read(data, layout, start)):
         return None
     (columns, rows), (across, down) = stored.mcus, stored.samplings[0]
     by_mcu = scan.dc.reshape(rows, columns, -1)[..., : across * down]
@@ -65,12 +70,15 @@ def coarse_luma(data: bytes) -> Bytes | None:
     return np.asarray(levels.clip(0, 255), np.uint8)
 
 
-def _open(data: bytes) -> tuple[Layout, Scan] | None:
-    if len(data) > LONGEST_STREAM or not (header := read_header(data)):
+def _read(data: bytes, layout: Layout, start: int) -> Scan | None:
+    if len(data) > LONGEST_STREAM:
         return None
-    layout, start = header
-    scan = read_scan(layout, np.frombuffer(memoryview(data).toreadonly()[start:], np.uint8))
-    return (layout, scan) if scan else None
+    data = with_end_marker(data, start)
+    if layout.progressive:
+        from skytile.images.jpeg.progressive import merge_scans
+
+        return merge_scans(data, layout)
+    return read_scan(layout, np.frombuffer(data, np.uint8, offset=start))
 
 
 def _patches(windows: Ints, mcu_size: Ints, most_mcus: int) -> list[tuple[Rectangle, Ints]]:

@@ -5,20 +5,24 @@ are LLVM's own, so they work on any processor. Float results are the same on all
 no step is fused or reordered.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
-from numba.core import cgutils
 
-from skytile.images.jpeg.compiling import Memory, operation
 from skytile.images.jpeg.geometry import SWAPPED, UNZIGZAG, ZIGZAG
+from skytile.images.jpeg.kernels import operation
+
+if TYPE_CHECKING:
+    from skytile.images.jpeg.compiling import Memory
 
 CHUNK = 32  # bytes that `copy_chunk` moves
 SPAN = 8  # values that `widen` moves
 _LARGEST_COEFFICIENT = 1023
 
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
-_FLOAT = ir.FloatType()
+_FLOAT, _FALSE = ir.FloatType(), ir.IntType(1)(0)
 
 
 def _vector(item: Any, values: list[Any]) -> Any:
@@ -65,7 +69,7 @@ def prefetch(builder: Any, data: Memory, index: Any) -> None:
     """Start to bring a byte into the cache."""
     address = data.pointer(index, 1)
     kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
     builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # to read, keep close, data
 
 
@@ -82,12 +86,17 @@ def top(builder: Any, word: Any, count: Any) -> Any:
 
 @operation
 def trailing_zeros(builder: Any, word: Any) -> Any:
-    return builder.cttz(word, cgutils.false_bit)
+    return builder.cttz(word, _FALSE)
+
+
+@operation
+def count_ones(builder: Any, word: Any) -> Any:
+    return builder.ctpop(word)
 
 
 @operation
 def bit_length(builder: Any, word: Any) -> Any:
-    return builder.sub(_I64(64), builder.ctlz(word, cgutils.false_bit))
+    return builder.sub(_I64(64), builder.ctlz(word, _FALSE))
 
 
 @operation
@@ -97,7 +106,7 @@ def copy_chunk(builder: Any, source: Memory, start: Any, target: Memory, to: Any
     target.store(to, chunk)
     found = builder.icmp_unsigned("==", chunk, _vector(_I8, [255] * CHUNK))
     mask = builder.bitcast(found, ir.IntType(CHUNK))
-    return builder.zext(builder.cttz(mask, cgutils.false_bit), _I64)
+    return builder.zext(builder.cttz(mask, _FALSE), _I64)
 
 
 @operation

@@ -28,6 +28,7 @@ class Plane(NamedTuple):
     places: Ints  # of the blocks of its first line, in a row of MCUs
     shifts_x: bool
     shifts_y: bool
+    copies: bool  # neither shifts nor turns
     weights: Singles  # of the left, right, upper and lower block
 
 
@@ -56,6 +57,7 @@ def plan_patch(stored: Geometry, turn: Turn, rectangle: Rectangle) -> Patch:
             mcu * len(made.owners) + made.first_block(component) + block,
             x > 0,
             y > 0,
+            not (x or y or turn.changes),
             np.concatenate([_weights(x).transpose(0, 2, 1), _weights(y)]).ravel(),
         )
         planes.append(plane)

@@ -6,20 +6,15 @@ import numpy as np
 
 from skytile.core.arrays import Ints
 from skytile.images.jpeg.coefficients import (
-    LONGEST_BLOCK_BYTES,
     READ_AT_ONCE,
     Blocks,
-    Codes,
     Reader,
-    blocks_to_write,
     read_blocks,
     reader_for,
-    standard_codes,
-    write_block,
 )
-from skytile.images.jpeg.compiling import inline, kernel
 from skytile.images.jpeg.geometry import SWAPPED, UNZIGZAG, Turn
-from skytile.images.jpeg.markers import Layout, standard_components
+from skytile.images.jpeg.kernels import inline, kernel
+from skytile.images.jpeg.layout import Layout, standard_components
 from skytile.images.jpeg.operations import (
     blend,
     dequantise,
@@ -30,8 +25,17 @@ from skytile.images.jpeg.operations import (
     turn_block,
 )
 from skytile.images.jpeg.patches import Plane, Rectangle, Singles, plan_patch
-from skytile.images.jpeg.scan import LONGEST_STREAM, Scan, empty_scan, table_pairs
+from skytile.images.jpeg.scan import LONGEST_STREAM, Scan, table_pairs
 from skytile.images.jpeg.scratch import scratch
+from skytile.images.jpeg.writing import (
+    LONGEST_BLOCK_BYTES,
+    Target,
+    blocks_to_write,
+    copy_block,
+    following,
+    new_target,
+    write_block,
+)
 
 MOST_BLOCKS = LONGEST_STREAM // LONGEST_BLOCK_BYTES
 
@@ -42,20 +46,13 @@ class _Source(NamedTuple):
     swap: bool
     signs: Blocks
     planes: tuple[Plane, ...]  # always three, so that grey needs no second compilation
+    copied: Ints  # for each block in a row of MCUs: the source's block that it repeats, or -1
 
 
 class _Shifter(NamedTuple):
     steps: Singles  # of each component of the source, row by row
     per_step: Singles  # of the patch
     lines: Singles  # room for two of each component
-
-
-class _Target(NamedTuple):
-    scan: Scan
-    owners: Ints
-    codes: Codes
-    tables: Ints  # which codes each block of an MCU uses
-    last_dc: Ints  # of each component
 
 
 def recode(
@@ -71,23 +68,25 @@ def recode(
     components = []
     for i, plane in enumerate(planes):
         component = standard_components(quality)[tables[i]]._replace(id=layout.components[i].id)
-        shifts = plane.shifts_x or plane.shifts_y
-        components.append(component if shifts else component._replace(steps=(*steps[i].tolist(),)))
+        if not (plane.shifts_x or plane.shifts_y):
+            component = component._replace(steps=(*steps[i].tolist(),))
+        if plane.copies:
+            component = component._replace(ac_table=layout.components[i].ac_table)
+        components.append(component)
+    across, down = made.mcus.tolist()
+    blocks = blocks_to_write((across + READ_AT_ONCE) * len(made.owners))
     pairs, pair_of = table_pairs(layout)
-    source = _Source(reader_for(scan, pairs), pair_of, turn.swap, signs, (planes * 3)[:3])
+    copied = np.full(len(blocks), -1)
+    source = _Source(reader_for(scan, pairs), pair_of, turn.swap, signs, (planes * 3)[:3], copied)
     longest = max(len(plane.columns) for plane in planes)
     shifter = _Shifter(
         steps.take(UNZIGZAG, 1).astype(np.float32),
         1 / np.array([c.steps for c in components], np.float32).clip(1).take(UNZIGZAG, 1),
         scratch("lines", 2 * len(planes) * longest * 64, np.float32).reshape(-1, 64),
     )
-    out = empty_scan("patch", LONGEST_BLOCK_BYTES * made.blocks, made.blocks)
-    last_dc = np.zeros(len(planes), np.int64)
-    target = _Target(out, made.owners, standard_codes(), tables[made.owners], last_dc)
-    across, down = made.mcus.tolist()
-    blocks = blocks_to_write((across + READ_AT_ONCE) * len(made.owners))
+    target = new_target("patch", made, tables)
     _recode(source, shifter, target, across * len(made.owners), down, blocks)
-    return layout._replace(geometry=made, components=tuple(components), restart=0), out
+    return layout._replace(geometry=made, components=tuple(components), restart=0), target.scan
 
 
 @inline
@@ -132,29 +131,28 @@ def _shift_line(
 
 @kernel
 def _recode(
-    source: _Source, shifter: _Shifter, target: _Target, row_blocks: int, rows: int, blocks: Blocks
+    source: _Source, shifter: _Shifter, target: Target, row_blocks: int, rows: int, blocks: Blocks
 ) -> None:
     """For each row of MCUs, fill `blocks` line by line, then write them."""
-    out, owners, codes, tables, last_dc = target
-    writer = 0, 0
+    writer = at = 0, 0
     for row in range(rows):
-        for component in range(len(last_dc)):
+        for component in range(len(target.last_dc)):
             plane = source.planes[component]
             down, ahead = plane.down, int(plane.shifts_y)
             for line in range(row * down + ahead if row else 0, (row + 1) * down + ahead):
                 to = (line - ahead) % down * plane.across
+                if plane.copies:
+                    for i in range(len(plane.columns)):
+                        block = get(plane.rows, line) + get(plane.columns, i)
+                        put(source.copied, to + get(plane.places, i), block)
+                    continue
                 _read_line(source, component, line, blocks, to)
                 if plane.shifts_x or plane.shifts_y:
                     _shift_line(shifter, plane, component, line, blocks, to)
-        place = 0
         for block in range(row_blocks):
-            dc = get(blocks, block * blocks.shape[1])
-            step = dc - get(last_dc, get(owners, place))
-            put(last_dc, get(owners, place), dc)
-            writer, ac_start = write_block(
-                out.bits, writer, codes, get(tables, place), step, blocks, block
-            )
-            put(out.dc, row * row_blocks + block, dc)
-            put(out.ac_starts, row * row_blocks + block, ac_start)
-            put(out.ends, row * row_blocks + block, writer[0])
-            place = place + 1 if place + 1 < len(owners) else 0
+            copied = get(source.copied, block)
+            if copied < 0:
+                writer = write_block(target, writer, at, blocks, block)
+            else:
+                writer = copy_block(target, writer, at, source.reader.scan, copied)
+            at = following(target, at)

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Bytes, Ints
+from skytile.images.formats.jpeg_segments import FIRST_RESTART
 from skytile.images.jpeg.bits import NO_MARKER, SLACK, unstuff
-from skytile.images.jpeg.compiling import inline, kernel
-from skytile.images.jpeg.markers import EOI, RST0, Layout, damaged
+from skytile.images.jpeg.kernels import inline, kernel
+from skytile.images.jpeg.layout import Layout, damaged
 from skytile.images.jpeg.operations import get, peek, put
 from skytile.images.jpeg.scratch import scratch
 from skytile.images.jpeg.walk import (
@@ -62,14 +63,14 @@ def table_pairs(layout: Layout) -> tuple[tuple[tuple[bytes, bytes], ...], Ints]:
     return pairs, np.array([pairs.index(pair) for pair in used])
 
 
-def read_scan(layout: Layout, stream: Bytes) -> Scan | None:
-    """The scan, good until this thread reads another, or None if more segments follow it."""
+def read_scan(layout: Layout, stream: Bytes) -> Scan:
+    """The scan, good until this thread reads another."""
     blocks, owners = layout.geometry.blocks, layout.geometry.owners
     if blocks > 4 * len(stream):  # A block takes two bits at least.
         raise damaged(_CAUSES[_ENDS_EARLY])
     scan = empty_scan("source", len(stream), blocks)
     interval_blocks = layout.restart * len(owners) or blocks
-    bounds, marker = _unstuff_intervals(stream, scan.bits, -(-blocks // interval_blocks))
+    bounds = _unstuff_intervals(stream, scan.bits, -(-blocks // interval_blocks))
     size = bounds[-1] // 8
     scan = scan._replace(bits=scan.bits[: size + SLACK])
     scan.bits[size:] = 0
@@ -85,18 +86,18 @@ def read_scan(layout: Layout, stream: Bytes) -> Scan | None:
         verdict = _read_dc(scan, machine, bounds, interval_blocks, owners, pair_of_block, last_dc)
     if verdict != _SOUND:
         raise damaged(_CAUSES[verdict])
-    return scan if marker == EOI else None
+    return scan
 
 
-def _unstuff_intervals(stream: Bytes, bits: Bytes, intervals: int) -> tuple[Ints, int]:
-    """The bounds of the restart intervals in `bits`, and the marker after the last."""
+def _unstuff_intervals(stream: Bytes, bits: Bytes, intervals: int) -> Ints:
+    """The bounds of the restart intervals in `bits`. Any marker may follow the last."""
     bounds = np.empty(intervals + 2, np.int64)  # Some cameras restart once more, before the end.
     found, marker = unstuff(stream, bits, bounds)
-    if marker & ~7 == RST0:
+    if found < intervals and marker & ~7 == FIRST_RESTART:
         raise damaged("its restart markers are out of order")
     if marker == NO_MARKER or found < intervals:
         raise damaged(_CAUSES[_ENDS_EARLY])
-    return bounds[: found + 1], marker
+    return bounds[: found + 1]
 
 
 def _cuts(bounds: Ints) -> Ints:

@@ -5,15 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from skytile.core.arrays import Bytes, Ints
+from skytile.images.formats.jpeg_segments import END
 from skytile.images.jpeg.bits import SLACK, Writer, copy, stuff, write
-from skytile.images.jpeg.compiling import inline, kernel
 from skytile.images.jpeg.huffman import code_lookup, with_every_dc_size
-from skytile.images.jpeg.markers import EOI, Layout, standard_components, write_header
+from skytile.images.jpeg.kernels import inline, kernel
+from skytile.images.jpeg.layout import Layout, standard_components, write_header
 from skytile.images.jpeg.operations import CHUNK, bit_length, copy_chunk, get, put
 from skytile.images.jpeg.scan import Scan
 from skytile.images.jpeg.scratch import scratch
 
 _LONGEST_DC_BYTES = 4
+_END_MARKER = END[1]
 
 
 class _Source(NamedTuple):
@@ -122,6 +124,6 @@ def _write_tiles(
             put(out, start + size_at + byte, height_and_width >> 24 - 8 * byte)
         end = stuff(bits, size, out, start + head_size)
         put(out, end, 0xFF)
-        put(out, end + 1, EOI)
+        put(out, end + 1, _END_MARKER)
         put(ends, tile + 1, end + 2)
     return len(boxes), 0

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Bytes, Ints
-from skytile.images.jpeg.compiling import inline, kernel
 from skytile.images.jpeg.huffman import (
     TABLES_KEPT,
     TO_THE_END,
@@ -21,7 +20,8 @@ from skytile.images.jpeg.huffman import (
     unpack,
     value_of,
 )
-from skytile.images.jpeg.markers import MOST_BLOCKS_IN_MCU
+from skytile.images.jpeg.kernels import inline, kernel
+from skytile.images.jpeg.layout import MOST_BLOCKS_IN_MCU
 from skytile.images.jpeg.operations import get, peek, put, top
 
 Positions = NDArray[np.uint32]  # in bits

@@ -1,20 +1,20 @@
-"""The four kinds of progressive scan (ITU T.81, annex G), and the baseline scan that they make.
+"""The four kinds of progressive scan (ITU T.81, annex G), and the one scan that they make.
 
 Each reader takes a bit position and returns the next, or DAMAGED. One block moves it by less than
 the slack after the stream, so bounds are checked between blocks.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Bytes, Ints
-from skytile.images.jpeg.bits import stuff, write
-from skytile.images.jpeg.coefficients import Blocks, Codes, write_block
-from skytile.images.jpeg.compiling import inline, kernel, operation
+from skytile.images.jpeg.coefficients import Blocks
 from skytile.images.jpeg.huffman import AC_SIZES, DC_SIZES, value_of
-from skytile.images.jpeg.operations import get, peek, put, top, trailing_zeros
+from skytile.images.jpeg.kernels import inline, kernel
+from skytile.images.jpeg.operations import count_ones, get, peek, put, top, trailing_zeros
+from skytile.images.jpeg.writing import BLOCK_ROOM, Target, following, write_block
 
 SHORT_CODE_BITS = 10  # their part of a look-up stays in the fastest cache
 LOOKUP_SIZE = (1 << 16) + (1 << SHORT_CODE_BITS)
@@ -23,7 +23,7 @@ DAMAGED = 1 << 60  # a position past the end of any stream
 
 class Coefficients(NamedTuple):
     dc: Ints
-    ac: NDArray[np.int16]  # 64 for each block, in zigzag order
+    ac: Blocks
     nonzero: Ints  # for each block, a bit for each coefficient
     owners: Ints  # the component of each block in an MCU
     last_dc: Ints  # of each component, in the scan at hand
@@ -37,11 +37,6 @@ class Pass(NamedTuple):
     last: int
     shift: int  # low bits that are still to come
     refines: bool
-
-
-@operation
-def count_ones(builder: Any, word: Any) -> Any:
-    return builder.ctpop(word)
 
 
 @inline
@@ -96,7 +91,7 @@ def _read_ac(scan: Pass, position: int, block: int, found: Coefficients) -> tupl
             k += zeros
             if k > scan.last or size + scan.shift >= AC_SIZES:
                 return DAMAGED, 0
-            put(found.ac, 64 * block + k, value_of(word, length + size, size) << scan.shift)
+            put(found.ac, BLOCK_ROOM * block + k, value_of(word, length + size, size) << scan.shift)
             nonzero |= 1 << k
             position, k = position + length + size, k + 1
         elif zeros == 15:
@@ -147,12 +142,12 @@ def _refine_ac(
         free &= free - 1
         passed = place - k - zeros
         corrections = _take(scan, position + length + size, passed, corrections)
-        put(found.ac, 64 * block + place, size * unit * (2 * top(word << length, 1) - 1))
+        put(found.ac, BLOCK_ROOM * block + place, size * unit * (2 * top(word << length, 1) - 1))
         nonzero |= size << place
         position, k, owed = position + length + size + passed, place + 1, owed - passed
     corrections = _take(scan, position, owed, corrections) << (64 - total & 63)
     while corrections:
-        at = 64 * block + trailing_zeros(old)
+        at = BLOCK_ROOM * block + trailing_zeros(old)
         value = get(found.ac, at)
         put(found.ac, at, value + ((value >> 63 | 1) * unit & corrections >> 63))
         old, corrections = old & old - 1, corrections << 1
@@ -181,20 +176,9 @@ def read_pass(scan: Pass, bounds: Ints, interval: int, found: Coefficients) -> b
 
 
 @kernel
-def write_baseline(found: Coefficients, codes: Codes, row: Blocks, out: Bytes) -> int:
-    """Return the size in bytes."""
-    writer, owners = (0, 0), found.owners
-    for first in range(0, len(found.dc), len(owners)):
-        for block in range(first, first + len(owners)):
-            owner, dc = get(owners, block - first), get(found.dc, block)
-            step = dc - get(found.last_dc, owner)
-            put(found.last_dc, owner, dc)
-            for k in range(64):
-                put(row, k, get(found.ac, 64 * block + k))
-            writer, _ = write_block(out, writer, codes, min(owner, 1), step, row, 0)
-    return write(out, writer, 0x7F, 7)[0] >> 3
-
-
-@kernel
-def write_file(bits: Bytes, size: int, out: Bytes) -> int:
-    return stuff(bits, size, out, 0)
+def write_scan(target: Target, blocks: Blocks) -> int:
+    """Return its size in bytes."""
+    writer = at = 0, 0
+    for block in range(len(blocks)):
+        writer, at = write_block(target, writer, at, blocks, block), following(target, at)
+    return writer[0] >> 3

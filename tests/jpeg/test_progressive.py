@@ -1,14 +1,10 @@
-"""Progressive JPEGs are rewritten with the very same coefficients, so their tiles are lossless."""
-
-import os
-import subprocess
-import sys
+"""Progressive JPEGs keep their very coefficients, so their tiles are lossless."""
 
 import numpy as np
 import pytest
 
 from skytile.images import decode
-from skytile.images.progressive import as_baseline
+from skytile.images.jpeg import cut_jpeg
 from support.pictures import exif, saved, scene, tiles_of
 
 NOISE = np.random.default_rng(0).integers(0, 256, (75, 131, 3), np.uint8)
@@ -29,6 +25,12 @@ OPTIONS = {
 }
 
 
+def as_baseline(data):
+    height, width = decode(data).shape[:2]
+    tiles = cut_jpeg(data, np.array([[0, 0, width, height]]), 1, 95)
+    return tiles and bytes(tiles[0].data)
+
+
 @pytest.mark.parametrize("options", OPTIONS)
 @pytest.mark.parametrize("picture", PICTURES)
 def test_the_baseline_file_decodes_to_the_same_pixels(picture, options, monkeypatch):
@@ -39,7 +41,7 @@ def test_the_baseline_file_decodes_to_the_same_pixels(picture, options, monkeypa
     np.testing.assert_array_equal(decode(baseline), decode(data))
 
 
-def test_real_progressive_files_are_rewritten(real_data):
+def test_real_progressive_files_are_cut(real_data):
     paths = list(real_data.glob("oddities/go/*progressive*"))
     assert len(paths) == 2
     for data in (path.read_bytes() for path in paths):
@@ -60,31 +62,3 @@ def test_a_file_without_its_last_scans_is_left_to_the_decoder():
     coarse = data[: data.rindex(b"\xff\xc4")] + b"\xff\xd9"
     assert as_baseline(coarse) is None
     assert not tiles_of(coarse)[0].lossless
-
-
-FUZZ = """
-import numpy as np
-from skytile.core.errors import BadFileError
-from skytile.images import decode
-from skytile.images.progressive import as_baseline
-from support.pictures import saved
-
-random = np.random.default_rng(0)
-pixels = random.integers(90, 140, (40, 56, 3), np.uint8)
-files = [saved(pixels, "JPEG", progressive=True, restart_marker_blocks=n) for n in (0, 5)]
-accepted = 0
-for number in range(2000):
-    data = bytearray(files[number % 2])
-    data[random.integers(170, len(data))] = random.integers(256)  # after the picture's size
-    if baseline := as_baseline(bytes(data)):
-        try:
-            accepted += np.array_equal(decode(bytes(data)), decode(baseline)) or -10_000
-        except BadFileError:
-            pass
-print(accepted)
-"""
-
-
-def test_mutated_files_stay_within_bounds_and_agree_with_libjpeg():
-    checked = {**os.environ, "NUMBA_BOUNDSCHECK": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-    assert 50 < int(subprocess.check_output([sys.executable, "-c", FUZZ], env=checked)) < 1500

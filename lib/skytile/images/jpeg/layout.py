@@ -1,9 +1,8 @@
-"""Reads and writes the segments that come before a JPEG's Huffman stream."""
+"""Reads and writes the header: what a JPEG says about its blocks before the first of them."""
 
-import re
 import struct
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -11,14 +10,15 @@ import numpy as np
 import simplejpeg
 
 from skytile.core.errors import BadFileError
+from skytile.images.exif import fetch_from
+from skytile.images.formats import jpeg_segments as markers
+from skytile.images.formats.jpeg_segments import segments, write_segment
 from skytile.images.jpeg.geometry import Geometry, geometry_of
 
-SOF0, SOF1, DHT, RST0, SOI, EOI = 0xC0, 0xC1, 0xC4, 0xD0, 0xD8, 0xD9
-SOS, DQT, DRI, APP0, APP2, APP14, COM = 0xDA, 0xDB, 0xDD, 0xE0, 0xE2, 0xEE, 0xFE
 MOST_BLOCKS_IN_MCU = 10
 
-_MARKER = re.compile(rb"\xff[^\x00\xff]")
-_PLAIN_JFIF = b"JFIF\0\1\1\0\0\1\0\1\0\0"  # The source's own may hold a thumbnail.
+_KINDS = (markers.SEQUENTIAL, markers.EXTENDED, markers.PROGRESSIVE)
+_PLAIN_JFIF = markers.JFIF + b"\1\1\0\0\1\0\1\0\0"  # The source's own may hold a thumbnail.
 
 
 class Component(NamedTuple):
@@ -34,6 +34,7 @@ class Layout(NamedTuple):
     colour_segments: bytes
     is_rgb: bool
     restart: int  # MCUs from one restart marker to the next, or 0
+    progressive: bool  # If so, the Huffman tables and restarts are those of its scan once merged.
 
 
 def damaged(cause: str) -> BadFileError:
@@ -41,59 +42,66 @@ def damaged(cause: str) -> BadFileError:
 
 
 def read_header(data: bytes) -> tuple[Layout, int] | None:
-    """The layout and where the stream starts, or None unless it is one 8-bit Huffman scan."""
-    if data[:2] != bytes([0xFF, SOI]):
+    """The layout and where the stream starts, or None for a kind that the cutter does not take."""
+    if not data.startswith(markers.START):
         return None
-    frame, restart = b"", 0
+    kind, frame, restart = 0, b"", 0
     steps: dict[int, tuple[int, ...]] = {}
     tables: dict[int, bytes] = {}
     colour: list[tuple[int, bytes]] = []
     try:
-        for marker, body, end in _segments(data):
-            if marker in (SOF0, SOF1) and not frame:
-                frame = body
-            elif marker == DQT:
+        for marker, start, stop in segments(fetch_from(data)):
+            body = data[start:stop]
+            if stop > len(data):
+                break
+            if marker in _KINDS and not frame:
+                kind, frame = marker, body
+            elif marker == markers.STEPS:
                 steps.update(_read_steps(body))
-            elif marker == DHT:
-                tables.update(_read_tables(body))
-            elif marker == DRI:
+            elif marker == markers.HUFFMAN_TABLES:
+                tables.update(read_tables(body))
+            elif marker == markers.RESTART_INTERVAL:
                 (restart,) = struct.unpack(">H", body)
-            elif marker == APP0 and body.startswith(b"JFIF\0") and len(body) >= 14:
+            elif marker == markers.APP0 and body.startswith(markers.JFIF) and len(body) >= 14:
                 colour.append((marker, _PLAIN_JFIF))
-            elif marker == APP2 and body.startswith(b"ICC_PROFILE\0"):
+            elif marker == markers.APP2 and body.startswith(markers.ICC):
                 colour.append((marker, body))
-            elif marker == APP14 and body.startswith(b"Adobe") and len(body) >= 12:
+            elif marker == markers.APP14 and body.startswith(b"Adobe") and len(body) >= 12:
                 colour.append((marker, body[:12]))
-            elif marker == SOS:
-                layout = _layout(frame, body, steps, tables, colour, restart)
-                return (layout, end) if layout else None
-            elif marker < APP0:
+            elif marker == markers.SCAN:
+                scan = None if kind == markers.PROGRESSIVE else body
+                layout = _layout(frame, scan, steps, tables, colour, restart)
+                return (layout, stop) if layout else None
+            elif marker < markers.APP0:
                 return None
     except (struct.error, LookupError) as error:
         raise damaged("its header is incomplete") from error
     raise damaged("it ends early, in its header")
 
 
+@lru_cache(16)
 def write_header(layout: Layout) -> tuple[bytes, int]:
     """Everything before a stream without restarts, and where its height and width go."""
     components = layout.components
     steps = list(dict.fromkeys(c.steps for c in components))
     dc_tables = list(dict.fromkeys(c.dc_table for c in components))
     ac_tables = list(dict.fromkeys(c.ac_table for c in components))
-    head = bytes([0xFF, SOI]) + layout.colour_segments
+    head = markers.START + layout.colour_segments
     for slot, table in enumerate(steps):
         wide = max(table) > 255
-        head += _segment(DQT, struct.pack(">B64H" if wide else "65B", wide << 4 | slot, *table))
+        head += write_segment(
+            markers.STEPS, struct.pack(">B64H" if wide else "65B", wide << 4 | slot, *table)
+        )
     frame, scan = bytes([8, 0, 0, 0, 0, len(components)]), bytes([len(components)])
     for c, (across, down) in zip(components, layout.geometry.samplings.tolist(), strict=True):
         frame += bytes([c.id, across << 4 | down, steps.index(c.steps)])
         scan += bytes([c.id, dc_tables.index(c.dc_table) << 4 | ac_tables.index(c.ac_table)])
     baseline = max(map(max, steps)) <= 255 and max(len(dc_tables), len(ac_tables)) <= 2
     size_at = len(head) + 5
-    head += _segment(SOF0 if baseline else SOF1, frame)
+    head += write_segment(markers.SEQUENTIAL if baseline else markers.EXTENDED, frame)
     for slot, codes in (*enumerate(dc_tables), *enumerate(ac_tables, 16)):
-        head += _segment(DHT, bytes([slot]) + codes)
-    return head + _segment(SOS, scan + bytes([0, 63, 0])), size_at
+        head += write_segment(markers.HUFFMAN_TABLES, bytes([slot]) + codes)
+    return head + write_segment(markers.SCAN, scan + markers.WHOLE_BLOCKS), size_at
 
 
 @cache
@@ -104,20 +112,6 @@ def standard_components(quality: int) -> tuple[Component, ...]:
     return header[0].components[:2]
 
 
-def _segment(marker: int, body: bytes) -> bytes:
-    return struct.pack(">BBH", 0xFF, marker, len(body) + 2) + body
-
-
-def _segments(data: bytes) -> Iterator[tuple[int, bytes, int]]:
-    """Each marker, its body and its end. Like decoders, this skips whatever lies between them."""
-    end = 2
-    while found := _MARKER.search(data, end):
-        start = found.end()
-        end = start + max(2, int.from_bytes(data[start : start + 2]))
-        if end <= len(data):
-            yield data[start - 1], bytes(data[start + 2 : end]), end
-
-
 def _read_steps(body: bytes) -> Iterator[tuple[int, tuple[int, ...]]]:
     while body:
         table = struct.Struct(">x64H" if body[0] >> 4 else "x64B")
@@ -125,7 +119,7 @@ def _read_steps(body: bytes) -> Iterator[tuple[int, tuple[int, ...]]]:
         body = body[table.size :]
 
 
-def _read_tables(body: bytes) -> Iterator[tuple[int, bytes]]:
+def read_tables(body: bytes) -> Iterator[tuple[int, bytes]]:
     while body:
         table = struct.Struct(f"B{16 + sum(body[1:17])}s")
         yield table.unpack_from(body)
@@ -141,7 +135,7 @@ def _table(tables: dict[int, bytes], is_ac: int, slot: int) -> bytes:
 
 def _layout(
     frame: bytes,
-    scan: bytes,
+    scan: bytes | None,
     steps: dict[int, tuple[int, ...]],
     tables: dict[int, bytes],
     colour: list[tuple[int, bytes]],
@@ -151,6 +145,10 @@ def _layout(
     ids = frame[6::3]
     if depth != 8 or not height or not width or count not in (1, 3):
         return None
+    progressive = scan is None
+    if scan is None:
+        selectors = [byte for c, id in enumerate(ids) for byte in (id, 0x11 * min(c, 1))]
+        scan, tables, restart = bytes([count, *selectors]) + markers.WHOLE_BLOCKS, {}, 0
     if not count == scan[0] == len(ids) or scan[1:-3:2] != ids or len(scan) != 4 + 2 * count:
         return None
     # A lone component is coded block by block, whatever its sampling says.
@@ -165,7 +163,8 @@ def _layout(
         for id, slot, slots in zip(ids, frame[8::3], scan[2:-3:2], strict=True)
     )
     found = dict(colour)
-    says_rgb = found[APP14][11] == 0 if APP14 in found else ids == b"RGB"
-    is_rgb = count == 3 and says_rgb and APP0 not in found
-    segments = b"".join(_segment(*segment) for segment in colour)
-    return Layout(geometry_of((width, height), samplings), components, segments, is_rgb, restart)
+    says_rgb = found[markers.APP14][11] == 0 if markers.APP14 in found else ids == b"RGB"
+    is_rgb = count == 3 and says_rgb and markers.APP0 not in found
+    kept = b"".join(write_segment(*segment) for segment in colour)
+    geometry = geometry_of((width, height), samplings)
+    return Layout(geometry, components, kept, is_rgb, restart, progressive)
