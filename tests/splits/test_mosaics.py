@@ -91,3 +91,16 @@ def test_overlapping_chips_are_kept_apart():
     verdict = judge(shots, drawn(shots))
     assert verdict.leak == 0
     assert verdict.sources == pytest.approx(ASKED, abs=0.03)
+
+
+def test_a_mosaic_that_comes_back_gives_up_only_what_was_taken():
+    shot = MOSAICS["square"]
+    [before] = drawn([shot])
+    back = replace(before, footprint=None)
+    assert split([back])[0][0].zones == before.zones
+    frames = survey("b", 3, 8, at=(250, 250))
+    taken = [replace(each.source, given_split="val") for each in frames]
+    [after, *taken], _ = split([back, *taken])
+    assert judge([shot, *frames], [before, *taken]).leak > 0.1
+    assert judge([shot, *frames], [after, *taken]).leak == 0
+    assert np.mean(after.zones.array == before.zones.array) > 0.7

@@ -12,7 +12,8 @@ from skytile.core.header import Header
 from skytile.core.source import HEAD_BYTES
 from skytile.images import read_rgb
 from skytile.images.exif import Exif
-from skytile.matching.filters import Grey, blurred, grey_of
+from skytile.images.pictures import upright
+from skytile.matching.filters import Grey, blurred, grey_of, resized
 
 VERSION = b"\x01"
 SIDE = 32
@@ -23,15 +24,6 @@ CELL_OF_BIT = np.arange(SIDE * SIDE) * 397 % (SIDE * SIDE)
 _FLAT_LEVELS = 0.4
 _BLACK_LEVEL = 24
 _THUMBNAIL_PX = 160
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 
 def fingerprint_of(blob: Blob, header: Header) -> bytes:
@@ -40,10 +32,9 @@ def fingerprint_of(blob: Blob, header: Header) -> bytes:
         image = _thumbnail(blob.read(0, HEAD_BYTES), header) or _block_means(blob, header)
     if image is None:
         image = Image.fromarray(read_rgb(blob, header, longest_side=_THUMBNAIL_PX))
-    elif header.orientation in _UPRIGHT:
-        image = image.transpose(_UPRIGHT[header.orientation])
-    small = Image.fromarray(grey_of(image)).resize((SIDE, SIDE), Image.Resampling.BILINEAR)
-    return VERSION + _bits(np.asarray(small))
+    else:
+        image = Image.fromarray(upright(np.asarray(image), header.orientation))
+    return VERSION + _bits(resized(grey_of(image), (SIDE, SIDE)))
 
 
 def _bits(grey: Grey) -> bytes:

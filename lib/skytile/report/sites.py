@@ -48,7 +48,7 @@ class Located:
 
 
 def locate(sources: Sequence[Source], width_m: float | None) -> list[Located]:
-    """Splitting stores a footprint only where it needs one; the headers give the others."""
+    """A footprint whose size is only a guess is drawn as the camera's position."""
     sources = [source for source in sources if source.header and source.in_use]
     rows = footprints_of([source.header for source in sources if source.header], width_m)
     for row, source in zip(rows, sources, strict=True):

@@ -17,6 +17,7 @@ from skytile.core.splits.following import follow_known_ground
 from skytile.core.splits.footprints import DISC
 from skytile.core.splits.ground import cells_of, either_way
 from skytile.core.splits.groups import members
+from skytile.core.splits.returning import readmit
 from skytile.core.splits.shares import NO_SPLIT, empty_splits, is_close, scale_of, with_objects
 
 _PREFERRED_WITHHELD, MOST_WITHHELD = 0.49, 0.5  # of a site's tiles
@@ -36,9 +37,11 @@ class Assignment:
     totals: Floats  # the sources in use, by split
 
 
-def assign(entries: Entries, held: Floats, recipe: Recipe) -> Assignment:
+def assign(entries: Entries, returning: Ints, held: Floats, recipe: Recipe) -> Assignment:
     """`held` counts the sources that each split has so far."""
     known = Draft.of(entries, held, recipe)
+    if len(returning):
+        readmit(known, returning)
     follow_known_ground(known)
     free = known.splits == NO_SPLIT
     best = known.copy()

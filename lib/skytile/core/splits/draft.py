@@ -128,7 +128,7 @@ class Draft:
         some = cells.any((1, 2)) & ~cells.all((1, 2))
         for row, clear in zip(partial[some].tolist(), cells[some], strict=True):
             zones = Grid.of(clear * (split + 1))
-            if self._usable(row, zones, split).any():
+            if self.usable(row, zones, split).any():
                 self.ground.zones[row] = zones
             else:
                 useless.append(row)
@@ -145,9 +145,9 @@ class Draft:
     def share_withheld(self, rows: Ints) -> float:
         lost = self.withheld.astype(np.float64)
         for row in np.intersect1d(rows, list(self.ground.zones)).astype(np.int64).tolist():
-            lost[row] = 1 - self._usable(row, self.ground.zones[row], self.splits[row]).mean()
+            lost[row] = 1 - self.usable(row, self.ground.zones[row], self.splits[row]).mean()
         return round(float(np.average(lost[rows], weights=self.sizes[rows].prod(1))), 9)
 
-    def _usable(self, row: int, zones: Grid, split: int) -> Bools:
+    def usable(self, row: int, zones: Grid, split: int) -> Bools:
         width, height = self.sizes[row].tolist()
         return zones.within(split + 1, grid((width, height), self.recipe), (width, height))

@@ -12,7 +12,7 @@ from skytile.core.splits.shares import NO_SPLIT, TOLERANCE
 def follow_known_ground(draft: Draft) -> None:
     """Settle every loose source of a site on which some split is known."""
     entries = draft.entries
-    known = _known_splits(draft.sites, entries.splits)
+    known = known_splits(draft.sites, entries.splits)
     draft.splits[draft.loose & (known == draft.main)] = draft.main
     contested = draft.loose & (known == SEVERAL)
     minor = draft.loose & ~np.isin(known, [NO_SPLIT, SEVERAL, draft.main])
@@ -29,7 +29,7 @@ def follow_known_ground(draft: Draft) -> None:
         _follow_one_by_one(draft, contested)
 
 
-def _known_splits(groups: Ints, splits: Ints) -> Ints:
+def known_splits(groups: Ints, splits: Ints) -> Ints:
     """For each row, its group's one split, or NO_SPLIT, or SEVERAL."""
     known = np.full(len(groups), NO_SPLIT)
     np.maximum.at(known, groups, splits)
@@ -41,7 +41,7 @@ def _follow_one_by_one(draft: Draft, contested: Bools) -> None:
     rows, ties = np.flatnonzero(contested), draft.entries.ties
     votes = np.zeros((len(ties), 3))
     np.add.at(votes, (ties[rows], _best_splits(draft, rows)), 1)
-    tied_to = _known_splits(ties, draft.entries.splits)[rows]
+    tied_to = known_splits(ties, draft.entries.splits)[rows]
     splits = np.where(tied_to == NO_SPLIT, votes[ties[rows]].argmax(1), tied_to)
     draft.withheld[rows[splits == SEVERAL]] = True
     draft.splits[rows] = draft.main

@@ -7,15 +7,13 @@ import pyarrow as pa
 
 from skytile.core.recipe import Recipe
 from skytile.core.source import Source
-from skytile.core.splits.footprints import as_stored, footprints_of, ground_corners
+from skytile.core.splits.footprints import as_stored, footprints_of
 from skytile.pipeline.engine import Engine
 from skytile.pipeline.splitting.by_ground import split_by_ground
 from skytile.pipeline.splitting.by_name import split_by_name
-from skytile.pipeline.splitting.known import headers_of, is_loose
+from skytile.pipeline.splitting.known import headers_of, is_loose, is_returning
 from skytile.pipeline.splitting.remarks import on_shares
 from skytile.storage import Store
-
-__all__ = ["ground_corners", "split_sources"]
 
 
 def split_sources(
@@ -27,11 +25,12 @@ def split_sources(
     """
     sources = list(map(_as_given, fresh))
     remarks: list[str] = []
-    if any(map(is_loose, sources)):
-        if recipe.split_by == "auto":
-            sources, remarks = split_by_ground(sources, settled, recipe, store, engine)
-        else:
-            sources, remarks = split_by_name(sources, settled, recipe)
+    draws = any(map(is_loose, sources))
+    if recipe.split_by == "auto" and (draws or any(map(is_returning, sources))):
+        sources, remarks = split_by_ground(sources, settled, recipe, store, engine)
+    elif draws:
+        sources, remarks = split_by_name(sources, settled, recipe)
+    if draws:
         remarks += on_shares(sources, settled, recipe)
     return _with_footprints(sources, recipe), remarks
 

@@ -1,6 +1,6 @@
 """`--split-by auto`: draw from headers, look closer where that leaves doubt, and draw again."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,7 +28,7 @@ from skytile.pipeline.splitting import known, looking, ties
 from skytile.pipeline.splitting.remarks import on_whole_flights, on_withheld
 from skytile.storage import Store
 
-_COPY_OF_SEVERAL = "it has near copies in two splits"
+_NEAR_COPY = "it has a near copy in another split"
 _ROUNDS = 4
 # A smaller mosaic is not cut up, unless a split would stay empty.
 _MOSAIC_WINDOWS, _LEAST_MOSAIC_WINDOWS = 50, 16
@@ -37,46 +37,42 @@ _MOSAIC_WINDOWS, _LEAST_MOSAIC_WINDOWS = 50, 16
 def split_by_ground(
     sources: Sequence[Source], settled: pa.Table, recipe: Recipe, store: Store, engine: Engine
 ) -> tuple[list[Source], list[str]]:
-    sources = _with_fingerprints(list(sources), store, engine)
+    sources = list(sources)
     rows = [
-        row
-        for row, source in enumerate(sources)
-        if known.is_loose(source) or (source.split and source.status != "buffer")
+        row for row, each in enumerate(sources) if known.is_loose(each) or known.is_claiming(each)
     ]
-    draw = _Draw([sources[row] for row in rows], settled, recipe)
+    entering = [sources[row] for row in rows]
+    returning = np.flatnonzero(list(map(known.is_returning, entering)))
+    draw = _Draw(*looking.with_fingerprints(entering, settled, store, engine), returning, recipe)
     result = draw.assign()
     for _ in range(_ROUNDS):
-        if not (draw.measure(result, store, engine) | draw.cut_mosaics(result)):
+        if not (draw.measure(result, sources, store, engine) | draw.cut_mosaics(result)):
             break
         result = draw.assign()
     drawn = draw.sources_after(result)
     for row, source in zip(rows, drawn, strict=True):
         sources[row] = source
     remarks = on_whole_flights(sorted(draw.unmeasurable))
-    return sources, remarks + on_withheld([drawn[row] for row in draw.loose])
+    return sources, remarks + on_withheld([drawn[row] for row in draw.newcomers])
 
 
-def _with_fingerprints(sources: list[Source], store: Store, engine: Engine) -> list[Source]:
-    rows = [
-        row
-        for row, each in enumerate(sources)
-        if known.is_loose(each) and each.header and not each.fingerprint
-        if not (each.header.geotag or each.header.georeference)
-    ]
-    found = looking.fingerprints([sources[row] for row in rows], store, engine)
-    for row, fingerprint in zip(rows, found, strict=True):
-        sources[row] = replace(sources[row], fingerprint=fingerprint)
-    return sources
+def _camera(source: Source) -> Hashable:
+    if not (source.header and (tag := source.header.geotag)):
+        return None
+    return source.flight, max(source.header.size), tag.spread, stated_width_m(tag) is None
 
 
 class _Draw:
     """Its entries are the sources, then settled near copies and neighbours, then blocks."""
 
-    def __init__(self, sources: Sequence[Source], settled: pa.Table, recipe: Recipe) -> None:
+    def __init__(
+        self, sources: Sequence[Source], settled: pa.Table, returning: Ints, recipe: Recipe
+    ) -> None:
         self.sources, self.settled, self.recipe = sources, settled, recipe
         self.headers = known.headers_of(sources)
         self.splits = known.split_numbers(source.split for source in sources)
         self.loose = np.flatnonzero(self.splits == NO_SPLIT)
+        self.returning, self.newcomers = returning, np.union1d(self.loose, returning)
         loads, columns = known.loads_of([sources[row] for row in self.loose.tolist()], recipe)
         self.columns = dict(zip(self.loose.tolist(), columns, strict=True))
         self.loads = np.zeros((len(sources), loads.shape[1]))
@@ -86,7 +82,7 @@ class _Draw:
         self.sizes = np.array([header.size for header in self.headers])
         self.flights = by_key(source.flight for source in sources)
         self.given = np.array([source.given_split is not None for source in sources])
-        self.settled_copies, self.copies = ties.copies(sources, settled)
+        self.settled_copies, self.copies = ties.copies(sources, self.newcomers, settled)
 
         self.footprints = footprints_of(self.headers, recipe.footprint)
         self.final = np.isnan(self.footprints[:, KIND])  # not to be looked at again
@@ -107,7 +103,7 @@ class _Draw:
         zones = {row: each.zones for row, each in enumerate(self.sources) if each.zones}
         parts = [Entries(footprints, self.sizes, loads, splits, groups[:count], self.ranks, zones)]
 
-        neighbours, theirs = ties.settled_footprints(self.settled, self.footprints[self.loose])
+        neighbours, theirs = ties.settled_footprints(self.settled, self.footprints[self.newcomers])
         others = np.concatenate([self.settled_copies, neighbours])
         rows = self.settled.select(["drawn_split", "zones"]).take(others)
         placeless = np.full((len(self.settled_copies), theirs.shape[1]), np.nan)
@@ -125,7 +121,7 @@ class _Draw:
             )
         )
         parts += map(self._block_entries, self.blocks)
-        return assign(Entries.joined(parts), self.held, self.recipe)
+        return assign(Entries.joined(parts), self.returning, self.held, self.recipe)
 
     def _block_entries(self, row: int) -> Entries:
         blocks, labels, count = self.blocks[row], self.sources[row].labels, len(self.blocks[row])
@@ -137,8 +133,13 @@ class _Draw:
         splits, ranks = np.full(count, NO_SPLIT), np.full(count, self.ranks[row])
         return Entries(footprints, blocks[:, 2:], loads, splits, np.arange(count), ranks, {})
 
-    def measure(self, result: Assignment, store: Store, engine: Engine) -> bool:
-        """Check the flights whose footprints matter against their pixels. True if any changed."""
+    def measure(
+        self, result: Assignment, everyone: Sequence[Source], store: Store, engine: Engine
+    ) -> bool:
+        """Check the flights whose footprints matter against their pixels. True if any changed.
+
+        Any frame of `everyone` may be matched, be it withheld or placed already.
+        """
         kind, count = self.footprints[:, KIND], len(self.sources)
         frames = ~self.final & (kind != RASTER)
         doubtful = frames & np.where(
@@ -146,10 +147,14 @@ class _Draw:
         )
         rows = np.flatnonzero(frames & np.isin(self.flights, self.flights[doubtful]))
         cameras = np.zeros(count, np.int64)
-        cameras[rows] = by_key(map(self._camera, rows.tolist()))
+        cameras[rows] = by_key(_camera(self.sources[row]) for row in rows.tolist())
         runs = [run for run in members(cameras, rows) if doubtful[run].any()]
-        flights = [[self.sources[row] for row in run] for run in runs]
-        found = looking.corrections(flights, self.recipe.footprint, store, engine)
+        taken: dict[Hashable, list[Source]] = {_camera(self.sources[run[0]]): [] for run in runs}
+        names = {self.sources[run[0]].flight for run in runs}
+        for source in everyone:
+            if source.flight in names and (camera := _camera(source)) in taken:
+                taken[camera].append(source)
+        found = looking.corrections(list(taken.values()), self.recipe.footprint, store, engine)
         before = self.footprints.copy()
         for run, correction in zip(runs, found, strict=True):
             self.final[run] = True
@@ -159,12 +164,6 @@ class _Draw:
             elif kind[run[0]] == GUESS and np.count_nonzero(self.splits[run] == NO_SPLIT) > 1:
                 self.unmeasurable.add(self.sources[run[0]].flight)
         return not np.array_equal(before, self.footprints, equal_nan=True)
-
-    def _camera(self, row: int) -> tuple[object, ...]:
-        header = self.headers[row]
-        assert header.geotag is not None
-        has_height = stated_width_m(header.geotag) is not None
-        return self.flights[row], max(header.size), header.geotag.spread, has_height
 
     def cut_mosaics(self, result: Assignment) -> bool:
         """Turn the large mosaics on disputed ground into blocks. True if there were any."""
@@ -195,7 +194,7 @@ class _Draw:
         for row, footprint in enumerate(as_stored(self.footprints)):
             source = self.sources[row]
             if withheld[row]:
-                reason = "it shows another split's ground" if footprint else _COPY_OF_SEVERAL
+                reason = "it shows another split's ground" if footprint else _NEAR_COPY
                 source = replace(source, status="buffer", reason=reason)
             sources.append(
                 replace(source, split=splits[row], zones=zones.get(row), footprint=footprint)

@@ -25,6 +25,16 @@ def is_loose(source: Source) -> bool:
     return source.split is None and source.labels is not None
 
 
+def is_returning(source: Source) -> bool:
+    """It has a drawn split, but was put back or replaced, so no draw has seen these pixels."""
+    unseen = source.header is not None and not (source.footprint or source.fingerprint)
+    return unseen and is_claiming(source) and source.given_split is None
+
+
+def is_claiming(source: Source) -> bool:
+    return source.split is not None and source.status != "buffer"
+
+
 def headers_of(sources: Iterable[Source]) -> list[Header]:
     return [source.header or Header("", 1, 1) for source in sources]
 
@@ -54,14 +64,15 @@ def sources_by_split(sources: Sequence[Source], settled: pa.Table, recipe: Recip
     in_use = one_of(settled["status"], ["tiled", "skipped"])
     for count in pc.value_counts(settled["split"].filter(in_use)).to_pylist():
         counts[count["values"]] += count["counts"]
-    return np.array([counts[split] for split in SPLITS], np.float64) + counts[MIXED] * shares_of(
-        recipe
-    )
+    whole = np.array([counts[split] for split in SPLITS], np.float64)
+    return whole + counts[MIXED] * shares_of(recipe)
 
 
 def loads_of(sources: Sequence[Source], recipe: Recipe) -> tuple[Floats, list[Ints]]:
     """A load each, and the column in which each object is counted, or 0 for none."""
     labels: list[Labels] = [source.labels for source in sources if source.labels]
+    if not labels:
+        return np.empty((0, 1)), []
     ids: dict[str, int] = dict.fromkeys(recipe.drop_class, 0) | {"": 0}
     starts, table = {}, [0]
     for names in dict.fromkeys(each.names for each in labels):
