@@ -43,6 +43,8 @@ def yolo(row, **others):
         "gbk classes": (yolo("", classes_txt="汽车".encode("gbk")), "classes.txt:1:", "UTF-8"),
         "utf-16 classes": (yolo("", a_names="car".encode("utf-16")), "a.names:1:", "UTF-8"),
         "classes on a line": (yolo("", classes_txt="car, bus"), "classes.txt:1:", "own line"),
+        "classes from 1": (yolo("", classes_txt="1 car\n2 bus"), "classes.txt:1:", "from 0 or 1"),
+        "via's csv": ({"v.csv": "filename,region_shape_attributes\na.jpg,{}"}, "v.csv:1:", "box"),
         "two class lists": (yolo("", classes_txt="a", obj_names="b"), "obj.names", "different"),
         "broken yaml": (yolo("", data_yaml="a: 1\nnames: [car"), "data.yaml:2:", "YAML"),
         "yaml bomb": (yolo("", data_yaml=ALIASES + "names: *k60"), "data.yaml:", "list of names"),

@@ -47,6 +47,30 @@ def table(text):
             {"a.txt": f"{ROW}7 0 0 .5 0 .5 .5"},
             [("0", *ROW_BOX), ("7", 0, 0, 576, 320)],
         ),
+        "yolo, keypoints": ({"a.txt": f"{ROW[:-1]} 0 0 0 .7 .2 2"}, [("0", *ROW_BOX)]),
+        "yolo, one keypoint": ({"a.txt": f"{ROW[:-1]} .7 .2 2"}, [("0", *ROW_BOX)]),
+        "yolo, keypoints with no visibility": (
+            {"a.txt": f"{ROW[:-1]} .7 .2", "data.yaml": "kpt_shape: [1, 2]\nnames: [car]"},
+            [("car", *ROW_BOX)],
+        ),
+        "yolo, joined files": ({"a.txt": f"\ufeff{ROW}" * 2}, [("0", *ROW_BOX)] * 2),
+        "names escaped as in json": (
+            {"a.txt": ROW, "data.yaml": json.dumps({"names": ["\U0001f404"]})},
+            [("\U0001f404", *ROW_BOX)],
+        ),
+        "detectron2's corners": (
+            {"c.json": coco([{"bbox": CAR[1:], "bbox_mode": 0}])},
+            [CAR],
+        ),
+        "voc, turned in cvat": (
+            {
+                "a.xml": "\ufeff\n<?xml version='1.0'?><annotation><object><name>car</name><bndbox>"
+                "<xmin>11</xmin><ymin>21</ymin><xmax>40</xmax><ymax>60</ymax></bndbox><attributes>"
+                "<attribute><name>rotation</name><value>90.0</value></attribute>"
+                "</attributes></object></annotation>"
+            },
+            [("car", 5, 25, 45, 55)],
+        ),
         "numbered class list": ({"a.txt": ROW, "classes.txt": "1 b\n0 a b"}, [("a b", *ROW_BOX)]),
         "names that yaml likes": ({"a.txt": ROW, "data.yml": "names: [no]"}, [("no", *ROW_BOX)]),
         "coco, small and fractional": (

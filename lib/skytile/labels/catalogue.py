@@ -20,6 +20,7 @@ class _Surroundings:
     """What is the same for every image in a folder."""
 
     classes: ClassList | None
+    keypoints: bool
     mapped: tuple[Claim, ...]
     doubt: str | None
 
@@ -67,6 +68,7 @@ class Catalogue:
             own=own,
             claims=(*claims, *around.mapped),
             classes=around.classes,
+            keypoints=around.keypoints,
             hint=self._hint,
             problem=problem,
             doubt=around.doubt,
@@ -122,6 +124,7 @@ class Catalogue:
             doubts = (self._doubts[file.path] for file in files if file.path in self._doubts)
             self._surroundings[folder] = _Surroundings(
                 classes=nearest_class_list(layout, layout.places[folder], files),
+                keypoints=any(file.keypoints for file in files),
                 mapped=tuple(self._mapped(file) for file in files if file.mapped),
                 doubt=next(doubts, None),
             )

@@ -17,7 +17,7 @@ from skytile.labels.shapes import bounds_of, clip_outline
 
 # Arithmetic on fractions leaves an edge this far out, which is not worth a count.
 _ROUNDING_PX = 1e-6
-_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff\ud800-\udfff]")
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 
 
 def clean(draft: Draft, header: Header) -> Labels:
@@ -38,7 +38,9 @@ def clean(draft: Draft, header: Header) -> Labels:
 @lru_cache(maxsize=1024)
 def _tidy(names: tuple[str, ...]) -> tuple[str, ...]:
     """Names that look alike are one class. The cache makes equal lists one object, too."""
-    return tuple(" ".join(unicodedata.normalize("NFC", _UNSEEN.sub("", n)).split()) for n in names)
+    # YAML leaves an escaped pair of surrogates as two characters.
+    whole = (name.encode("utf-16", "surrogatepass").decode("utf-16", "ignore") for name in names)
+    return tuple(" ".join(unicodedata.normalize("NFC", _UNSEEN.sub("", n)).split()) for n in whole)
 
 
 def _check_size(draft: Draft, header: Header) -> bool:

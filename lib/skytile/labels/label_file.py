@@ -28,6 +28,7 @@ class LabelFile:
     data: bytes
     hint: str | None = None
     own: bool = False  # named after an image
+    keypoints: bool = False  # its data.yaml says that rows end in keypoints
 
     def error(self, line: int | None, message: str) -> BadFileError:
         return BadFileError(f"{self.path}:{line}: {message}" if line else f"{self.path}: {message}")
@@ -54,7 +55,7 @@ class LabelFile:
             offset = error.start
         if offset >= 0:
             raise self.unparsed(_line_at(self.data, offset), "is not UTF-8 text; save it as UTF-8")
-        return text
+        return text.replace("\ufeff", "")  # Files that were joined keep each one's BOM.
 
     @cached_property
     def rows(self) -> dict[int, str]:
@@ -108,7 +109,7 @@ class LabelFile:
 
         self.check_size(MAX_TEXT_BYTES)
         try:
-            root: Element = ElementTree.fromstring(self.data.lstrip())
+            root: Element = ElementTree.fromstring(self.data.removeprefix(codecs.BOM_UTF8).lstrip())
         except ElementTree.ParseError as error:
             cause = str(error).partition(":")[0]
             message = f"is not valid XML ({cause}); mend it, and save it as UTF-8"

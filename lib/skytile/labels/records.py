@@ -54,6 +54,7 @@ class Shared:
     entry: Entry | None = None  # for whichever image the file is named after
     mapped: Entry | None = None  # for every image, each of which finds its own part
     classes: tuple[str, ...] | None = None
+    keypoints: bool = False  # the YOLO rows in its scope end in keypoints
     members: Sequence[str] = ()  # the images of a split list
     splits: Mapping[str, Sequence[str]] = field(default_factory=dict)  # folders and split lists
     problem: str | None = None

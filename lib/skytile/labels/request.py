@@ -48,6 +48,7 @@ class Request:
     own: tuple[str, ...]
     claims: tuple[Claim, ...]
     classes: ClassList | None
+    keypoints: bool
     hint: str | None
     problem: str | None
     doubt: str | None  # a file in scope that could not be read
@@ -74,7 +75,7 @@ class Request:
         return Labels(Objects.of(), names, {"images with no label file, taken as empty": 1})
 
     def _own_claim(self, path: str, data: bytes) -> Claim | None:
-        file = LabelFile(path, data, self.hint, own=True)
+        file = LabelFile(path, data, self.hint, own=True, keypoints=self.keypoints)
         try:
             found = read_file(file)
         except BadFileError as error:

@@ -46,6 +46,12 @@ def _by_number(file: LabelFile) -> dict[int, str]:
         raise file.error(1, f"{quoted(lines[0])} looks like several names; give each its own line")
     numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
     names = {int(match[1]): match[2] for match in numbered}
+    if len(lines) > 1 and list(names) == list(range(1, len(lines) + 1)):
+        raise file.error(
+            1,
+            "numbers its classes from 1, and labels may count from 0 or 1; "
+            "remove the numbers if they count from 0, or else add the line `0 unused`",
+        )
     # "0 car" is a number and a name; "2 wheeler" is a name.
     return names if 0 in names and len(names) == len(lines) else dict(enumerate(lines))
 

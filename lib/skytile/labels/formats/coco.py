@@ -46,6 +46,7 @@ class _Mask(msgspec.Struct, gc=False):
 class _Annotation(msgspec.Struct, gc=False):
     category_id: _Id
     bbox: list[float] | None = None
+    bbox_mode: Any = None  # Detectron2's, where 0 means two corners
     segmentation: Any = None
     iscrowd: bool | None = None
     ignore: bool | None = None
@@ -211,7 +212,7 @@ def _add(shapes: ObjectList, annotation: _Annotation, header: Header) -> bool:
     corners: Any = NO_CORNERS
     if bbox and len(bbox) == 4:
         x, y, width, height = bbox
-        xyxy = x, y, x + width, y + height
+        xyxy = tuple(bbox) if annotation.bbox_mode == 0 else (x, y, x + width, y + height)
         # CVAT gives a turned rectangle as the unturned box and an angle.
         attributes = annotation.attributes
         if isinstance(attributes, dict) and (degrees := attributes.get("rotation")):

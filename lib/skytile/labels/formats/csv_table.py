@@ -18,6 +18,7 @@ _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 20
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d*)?")
 _WHOLE_NUMBER = re.compile(r"\d+(?:\.0*)?")
+_JSON_CELLS = re.compile("(?:rectangle|polygon)labels|region_shape_attributes")  # Label Studio, VIA
 
 
 def read(file: LabelFile) -> Shared | None:
@@ -35,7 +36,7 @@ def read(file: LabelFile) -> Shared | None:
             if columns:
                 return survey(file, columns, _rows(file, mark, line, headings), "line", mark == ";")
     if not is_text:
-        likely = any(map(_looks_like_labels, tops.values()))
+        likely = any([_JSON_CELLS.search(file.glimpse), *map(_looks_like_labels, tops.values())])
         refuse_if_labels(file, next(filter(None, head), ""), likely)
     return None
 

@@ -18,7 +18,8 @@ def read(file: LabelFile) -> Shared | None:
         for key, value in settings.items()
         if (split := paths.split_named(key))
     }
-    return Shared(file.path, classes=_classes(file, settings), splits=splits)
+    classes = _classes(file, settings)
+    return Shared(file.path, classes=classes, keypoints="kpt_shape" in settings, splits=splits)
 
 
 def _load(file: LabelFile) -> dict[str, Any]:

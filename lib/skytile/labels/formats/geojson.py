@@ -128,7 +128,8 @@ class _Layer:
             import rasterio.warp
             from rasterio._err import CPLE_BaseError
         except ImportError:
-            raise BadFileError(f"{self.path}: to reproject it, install skytile[geo]") from None
+            advice = 'run `pip install ".[geo]"` in the skytile checkout'
+            raise BadFileError(f"{self.path}: to reproject it, {advice}") from None
         try:
             with rasterio.Env(PROJ_NETWORK="OFF"):
                 return np.transpose(rasterio.warp.transform(source, target, *self.points.T))

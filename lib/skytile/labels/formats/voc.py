@@ -1,5 +1,6 @@
 """Pascal VOC, in which the first pixel is (1, 1) and both ends of a box count."""
 
+import math
 import re
 from typing import TYPE_CHECKING
 
@@ -53,7 +54,12 @@ def _add(shapes: ObjectList, element: "Element") -> None:
         shapes.add(corners=turned_box(unturned, radians), difficult=difficult)
         return
     x0, y0, x1, y1 = (_number(element, f"bndbox/{tag}") for tag in ("xmin", "ymin", "xmax", "ymax"))
-    shapes.add((_zero_based(x0), _zero_based(y0), x1, y1), difficult=difficult)
+    xyxy = _zero_based(x0), _zero_based(y0), x1, y1
+    # CVAT gives a turned rectangle as the unturned box and an angle.
+    if degrees := _number(element, "attributes/attribute[name='rotation']/value", "0"):
+        shapes.add(corners=turned_box(xyxy, math.radians(degrees)), difficult=difficult)
+    else:
+        shapes.add(xyxy, difficult=difficult)
 
 
 def _zero_based(start: float) -> float:

@@ -24,6 +24,10 @@ class _Rows:
     def draft(self, header: Header) -> Draft:
         lines = self.file.rows
         rows = [self._numbers(number, line) for number, line in lines.items()]
+        posed = self.file.keypoints or _end_in_keypoints(rows)
+        notes = {"rows whose keypoints were passed over": len(rows) * posed}
+        if posed:
+            rows = [row[:5] for row in rows]
         ids = sorted({row[0] for row in rows})
         position = {each: index for index, each in enumerate(ids)}
         category = [position[row[0]] for row in rows]
@@ -31,15 +35,9 @@ class _Rows:
             objects = Objects.of(_boxes([row[1:5] for row in rows], header), category)
         else:
             objects = self._shapes(rows, header).objects(category)
-        scored = sum(len(row) % 2 == 0 for row in rows)
-        return Draft(
-            self.file.path,
-            objects,
-            tuple(str(int(each)) for each in ids),
-            list(lines),
-            numbered=True,
-            notes={"rows whose confidence column was passed over": scored},
-        )
+        notes["rows whose confidence column was passed over"] = sum(len(r) % 2 == 0 for r in rows)
+        names = tuple(str(int(each)) for each in ids)
+        return Draft(self.file.path, objects, names, list(lines), numbered=True, notes=notes)
 
     def _numbers(self, number: int, line: str) -> list[float]:
         try:
@@ -55,7 +53,7 @@ class _Rows:
             fault += ", and DOTA with numbered classes needs --label-format dota" * (len(row) > 8)
         elif not (row[0].is_integer() and 0 <= row[0] < MAX_CLASSES):
             fault = f"has class {row[0]:g}; use a whole number from 0"
-        elif len(row) % 2 == 0 and not 0 <= row[-1] <= 1:
+        elif len(row) % 2 == 0 and not (0 <= row[-1] <= 1 or _end_in_keypoints([row])):
             fault = "has a last field that is neither a coordinate nor a confidence; remove it"
         else:
             return row
@@ -77,6 +75,14 @@ class _Rows:
             outlined = hint != "yolo-obb" or corners is NO_CORNERS
             shapes.add(outline=[points] if outlined else None, corners=corners)
         return shapes
+
+
+def _end_in_keypoints(rows: list[list[float]]) -> bool:
+    """Each is x, y and a visibility of 0, 1 or 2. Only a 2 could not be a polygon's coordinate."""
+    if any(len(row) % 3 != 2 for row in rows):
+        return False
+    flags = {flag for row in rows for flag in row[7::3]}
+    return 2 in flags and flags <= {0, 1, 2}
 
 
 def _boxes(rows: list[list[float]], header: Header) -> Floats:
