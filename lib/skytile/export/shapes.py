@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from skytile.core.arrays import Floats
+from skytile.core.arrays import Bools, Floats
 from skytile.core.objects import Outline
 from skytile.dataset.manifests import read_manifest
 from skytile.dataset.reader import Reader
@@ -23,12 +24,23 @@ def labelled_kinds(data: Reader) -> Counter[str]:
     for path in data.snapshot.sources:
         table = read_manifest(data.store, data.snapshot, path, columns)
         table = table.filter(pc.field("status") == "tiled")
-        parts = pc.list_value_length(pc.list_flatten(table["label_outlines"])).to_numpy()
-        polygons = int(np.count_nonzero(parts))
-        oriented = int(np.isfinite(pc.list_flatten(table["label_corners"]).to_numpy()).sum()) // 8
+        polygons = int(_outlined(table).sum())
+        # YOLO's four points are both kinds, and count once.
+        both = table.filter(pc.field("label_outlines").is_valid())
+        both = both.filter(pc.field("label_corners").is_valid())
+        oriented = int(_cornered(table).sum() - (_cornered(both) & _outlined(both)).sum())
         objects = int((~pc.list_flatten(table["label_ignored"]).to_numpy()).sum())
         kinds.update(polygons=polygons, oriented=oriented, boxes=objects - polygons - oriented)
     return +kinds
+
+
+def _outlined(sources: pa.Table) -> Bools:
+    parts = pc.list_value_length(pc.list_flatten(sources["label_outlines"]))
+    return np.asarray(parts.to_numpy() > 0)
+
+
+def _cornered(sources: pa.Table) -> Bools:
+    return np.asarray(np.isfinite(pc.list_flatten(sources["label_corners"]).to_numpy()[::8]))
 
 
 def outlines_of(record: Record, kind: str) -> Iterator[Outline]:
