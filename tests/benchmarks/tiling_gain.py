@@ -91,7 +91,7 @@ def main():
     parser.add_argument("cars", type=Path)
     parser.add_argument("--model", default="s")
     parser.add_argument("--weights", default="none")
-    for name, default in {"tile": 640, "steps": 2500, "batch": 16, "seeds": 3}.items():
+    for name, default in {"tile": 640, "steps": 2000, "batch": 16, "seeds": 3}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--json", type=Path, help="for each seed's figures")
     parser.add_argument("--keep", type=Path, help="a folder for the runs, which then can resume")

@@ -19,3 +19,9 @@ def untrained(small, tmp_path_factory):
     run = tmp_path_factory.mktemp("untrained")
     result("train", small, "--out", run, *TINY, "--steps=0")
     return run
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """These networks are too small to gain from more, and threads crawl on a busy machine."""
+    pytest.importorskip("torch").set_num_threads(1)

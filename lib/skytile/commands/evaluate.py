@@ -83,7 +83,7 @@ def command(
     store.write(name, by_area_png(scores, title))
     by_area = [(f"{each.min_area:,.0f} to {each.max_area:,.0f}", each) for each in scores.by_area]
     lines = [f"{title}.", ""]
-    for heading, group in (("class", scores.by_class.items()), ("box area in px", by_area)):
+    for heading, group in (("class", scores.by_class.items()), ("box area, square px", by_area)):
         rows = [
             (key, each.count, share_text(each.ap50), share_text(each.ap)) for key, each in group
         ]

@@ -58,12 +58,9 @@ class RunRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def out_of_patience(self) -> bool:
-        patience = self.settings.schedule.patience
-        return (
-            0
-            < patience
-            <= sum(point.step > best.step for point in self.history if (best := self.best))
-        )
+        best_step = self.best.step if self.best else 0
+        since = sum(point.step > best_step for point in self.history)
+        return 0 < self.settings.schedule.patience <= since
 
 
 @dataclass(frozen=True)

@@ -70,8 +70,9 @@ def area_ranges(areas: Floats, bins: int) -> list[tuple[float, float]]:
     """
     if not len(areas):
         return []
-    ordered = np.sort(areas.round(3))
-    first = np.searchsorted(ordered, ordered[len(ordered) * np.arange(1, bins) // bins])
+    ordered = np.sort(areas)
+    whole = ordered.round()  # labels kept as fractions of the image are a little off
+    first = np.searchsorted(whole, whole[len(ordered) * np.arange(1, bins) // bins])
     first = np.unique(first[first > 0])
     bounds = (ordered[first - 1] + ordered[first]) / 2
     return list(pairwise([_ANY_AREA[0], *bounds.tolist(), _ANY_AREA[1]]))
