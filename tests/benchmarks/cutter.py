@@ -71,6 +71,7 @@ def frames():
         ("4000x3000, a restart every row", (4000, 3000), {"restart_marker_rows": 1}),
         ("4000x3000, a restart every 4 MCUs", (4000, 3000), {"restart_marker_blocks": 4}),
         ("4000x3000, a restart every MCU", (4000, 3000), {"restart_marker_blocks": 1}),
+        ("4000x3000, progressive", (4000, 3000), {"progressive": True}),
     ]:
         data = pillow_jpeg(pixels[:height, :width], quality=95, subsampling="4:2:2", **options)
         compare(name, [data])

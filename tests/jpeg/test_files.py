@@ -9,6 +9,7 @@ from PIL import Image, ImageCms
 from skytile.core.errors import BadFileError
 from skytile.images import decode as decode_strictly
 from skytile.images.jpeg import coarse_luma, cut_jpeg, cutter
+from skytile.images.jpeg.patches import group_windows
 from support.jpegs import (
     Style,
     decode,
@@ -186,6 +187,21 @@ def test_zeros_do_not_pass_for_the_last_blocks():
 def test_a_window_outside_the_frame_is_refused(window):
     with pytest.raises(BadFileError, match="96x80"):
         cut_jpeg(PLAIN, np.array([window]), 1, 95)
+
+
+@pytest.mark.parametrize(
+    ("origins", "expected"),
+    [
+        ([(0, 0), (512, 0), (0, 512), (512, 512)], [[0, 1, 2, 3]]),
+        ([(512, 0), (3072, 2048), (0, 0)], [[2, 0], [1]]),
+        ([(0, 0), (3072, 0)], [[0], [1]]),
+    ],
+    ids=["a block of windows", "neighbours and one apart", "far apart in a row"],
+)
+def test_only_windows_near_each_other_share_a_patch(origins, expected):
+    windows = np.array([(*origin, 640, 640) for origin in origins])
+    groups = group_windows(windows, list(range(len(windows))), np.array([16, 8]), 4, 10**6)
+    assert [members for _, members in groups] == expected
 
 
 def test_patches_keep_to_the_limit_on_blocks(monkeypatch):

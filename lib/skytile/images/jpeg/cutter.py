@@ -8,7 +8,7 @@ from skytile.core.arrays import Bytes, Ints
 from skytile.images.formats.jpeg_segments import with_end_marker
 from skytile.images.jpeg.geometry import Turn
 from skytile.images.jpeg.layout import Layout, damaged, read_header
-from skytile.images.jpeg.patches import Rectangle
+from skytile.images.jpeg.patches import Rectangle, group_windows
 from skytile.images.jpeg.recode import MOST_BLOCKS, recode
 from skytile.images.jpeg.scan import LONGEST_STREAM, Scan, read_scan
 from skytile.images.jpeg.splice import splice
@@ -34,21 +34,27 @@ def cut_jpeg(data: bytes, windows: Ints, orientation: int, quality: int) -> list
     by_phase: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for index, phase in enumerate((origins % mcu_size).tolist()):
         by_phase[tuple(phase)].append(index)
-    most_mcus = MOST_BLOCKS // len(stored.owners)
-    recoded = {
-        phase: _patches(windows[members], mcu_size, most_mcus)
-        for phase, members in by_phase.items()
-        if any(phase) or turn.changes
-    }
-    if not all(recoded.values()) or not (scan := _read(data, layout, start)):
-        return None
-    tiles = {}
+    # A set of windows is spliced from the source's own scan, or from that of a patch around them.
+    groups: list[tuple[Rectangle | None, list[int]]] = []
     for phase, members in by_phase.items():
-        files = [] if phase in recoded else splice(layout, scan, windows[members])
-        for rectangle, inside in recoded.get(phase, []):
-            files += splice(*recode(layout, scan, turn, rectangle, quality), inside)
+        if not any(phase) and not turn.changes:
+            groups.append((None, members))
+        elif patches := group_windows(windows, members, mcu_size, len(stored.owners), MOST_BLOCKS):
+            groups += patches
+        else:
+            return None
+    if not (scan := _read(data, layout, start)):
+        return None
+    on_grid = (origins % mcu_size == 0).all(1).tolist()
+    tiles = {}
+    for rectangle, members in groups:
+        if rectangle:
+            inside = windows[members] - (*rectangle[:2], 0, 0)
+            files = splice(*recode(layout, scan, turn, rectangle, quality), inside)
+        else:
+            files = splice(layout, scan, windows[members])
         for index, file in zip(members, files, strict=True):
-            tiles[index] = TileImage(file, "jpg", lossless=not any(phase))
+            tiles[index] = TileImage(file, "jpg", lossless=on_grid[index])
     return [tiles[index] for index in range(len(windows))]
 
 
@@ -79,18 +85,3 @@ def _read(data: bytes, layout: Layout, start: int) -> Scan | None:
 
         return merge_scans(data, layout)
     return read_scan(layout, np.frombuffer(data, np.uint8, offset=start))
-
-
-def _patches(windows: Ints, mcu_size: Ints, most_mcus: int) -> list[tuple[Rectangle, Ints]]:
-    """Rectangles to recode and the windows within each, in order; none if a window is too large.
-
-    One goes around them all, unless that is more work than one for each.
-    """
-    corner = windows[:, :2].min(0)
-    size = (windows[:, :2] + windows[:, 2:]).max(0) - corner
-    alone = (-(-windows[:, 2:] // mcu_size)).prod(1)
-    if (-(-size // mcu_size)).prod() <= min(alone.sum(), most_mcus):
-        return [((*corner.tolist(), *size.tolist()), windows - (*corner, 0, 0))]
-    if alone.max() > most_mcus:
-        return []
-    return [(tuple(window.tolist()), window[None] * (0, 0, 1, 1)) for window in windows]

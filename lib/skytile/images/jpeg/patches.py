@@ -4,7 +4,8 @@ Turning only moves and negates coefficients. Moving the grid is linear too: a bl
 is a weighted sum of the old blocks that it overlaps, so no pixel is ever computed.
 """
 
-from functools import lru_cache
+import math
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from skytile.images.jpeg.geometry import Geometry, Turn, geometry_of
 
 Singles = NDArray[np.float32]
 Rectangle = tuple[int, int, int, int]  # x, y, width and height on the upright, padded grid
+
+_SETTING_UP_BLOCKS = 8000  # Setting up a patch takes as long as recoding this many.
 
 
 class Plane(NamedTuple):
@@ -36,6 +39,42 @@ class Patch(NamedTuple):
     geometry: Geometry
     planes: tuple[Plane, ...]
     signs: Blocks
+
+
+def group_windows(
+    windows: Ints, members: list[int], mcu_size: Ints, mcu_blocks: int, most_blocks: int
+) -> list[tuple[Rectangle, list[int]]]:
+    """Rectangles to recode and the members within each; none if a window is too large.
+
+    Neighbours share one where that is less work, and all do where that is less still.
+    """
+    mcu_width, mcu_height = mcu_size.tolist()
+
+    def cost(rectangle: Rectangle) -> float:
+        blocks = (
+            math.ceil(rectangle[2] / mcu_width) * math.ceil(rectangle[3] / mcu_height) * mcu_blocks
+        )
+        return _SETTING_UP_BLOCKS + blocks if blocks <= most_blocks else math.inf
+
+    groups: list[tuple[Rectangle, list[int]]] = []
+    rectangles = dict(zip(members, map(tuple, windows[members].tolist()), strict=True))
+    for index, window in sorted(rectangles.items(), key=lambda item: item[1][1::-1]):
+        if cost(window) == math.inf:
+            return []
+        if groups and cost(both := _around(groups[-1][0], window)) <= cost(groups[-1][0]) + cost(
+            window
+        ):
+            groups[-1] = both, groups[-1][1] + [index]
+        else:
+            groups.append((window, [index]))
+    apart = [rectangle for rectangle, _ in groups]
+    whole = reduce(_around, apart)
+    return [(whole, members)] if cost(whole) <= sum(map(cost, apart)) else groups
+
+
+def _around(a: Rectangle, b: Rectangle) -> Rectangle:
+    x, y = min(a[0], b[0]), min(a[1], b[1])
+    return x, y, max(a[0] + a[2], b[0] + b[2]) - x, max(a[1] + a[3], b[1] + b[3]) - y
 
 
 @lru_cache(256)
