@@ -132,7 +132,7 @@ def test_a_copy_takes_over_in_the_same_split(site):
     copy = {
         f"a/x{end}": (site.source / path).with_suffix(end).read_bytes() for end in (".jpg", ".txt")
     }
-    site.put(copy)
+    site.put(copy | {"a/classes.txt": b"cow\ncar\n"})
     assert site.tile().shards_written == 0
     assert source_rows(site.dest)["a/x.jpg"]["reason"] == f"same bytes as {path}"
     (site.source / path).unlink()

@@ -132,3 +132,21 @@ def test_a_lost_card_comes_back(site):
     assert (site.dest / "README.md").read_text() == card
     data = skytile.open(site.dest)
     assert find_damage(data.store, data.snapshot, silent) == {}
+
+
+def test_repair_does_not_publish_what_tile_would_refuse(site):
+    site.tile()
+    (site.dest / skytile.open(site.dest).snapshot.sources[0]).unlink()
+    shutil.rmtree(site.source / "north")
+    with pytest.raises(skytile.SkytileError, match="would remove 12"):
+        verified(site.dest, "--repair")
+    assert skytile.open(site.dest).snapshot.number == 1
+
+
+def test_a_damaged_shard_of_an_old_snapshot_is_not_taken_up(site):
+    site.tile()
+    first = contents(site.dest)
+    flip(site.dest / min(site.shards()))
+    site.tile(tile=96)
+    assert site.tile(tile=128).shards_written == 1
+    assert contents(site.dest) == first

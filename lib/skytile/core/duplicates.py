@@ -1,47 +1,42 @@
-"""Identical files are tiled once, and pixels keep their split under any name."""
+"""Identical files are tiled once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from skytile.core.source import Source
 
 
 def resolve_copies(copies: Sequence[Source]) -> list[Source]:
-    """Take sources with the same bytes; one stays in use, and comes first."""
+    """Take sources with the same bytes; one stays in use."""
     keeper, *others = sorted(copies, key=_preference)
     if not keeper.in_use:
         keeper = replace(keeper, status="tiled", reason=None)
-    resolved = [inherit_split(keeper, others)]
-    for other in others:
-        differ = (
-            ", whose labels differ and are the ones used" if _labels_differ(keeper, other) else ""
-        )
-        resolved.append(
-            replace(other, status="duplicate", reason=f"same bytes as {keeper.path}{differ}")
-        )
-    return resolved
+    return [keeper, *(_as_copy_of(keeper, other) for other in others)]
 
 
 def _preference(source: Source) -> tuple[object, ...]:
-    has_objects = source.labels is not None and len(source.labels.objects) > 0
     return (
         source.labels is None,
         source.given_split not in ("val", "test"),
-        not has_objects,
+        (source.given_split or source.split) not in ("val", "test"),
+        not (source.labels and len(source.labels.objects)),
         source.given_split is None,
         not source.parts,  # already in a shard
         source.path,
     )
 
 
-def _labels_differ(keeper: Source, other: Source) -> bool:
-    if keeper.labels is None or other.labels is None:
-        return False
-    return sorted(keeper.labels.objects.xyxy.tolist()) != sorted(other.labels.objects.xyxy.tolist())
+def _as_copy_of(keeper: Source, source: Source) -> Source:
+    reason, lost = f"same bytes as {keeper.path}", {}
+    if only_here := len(_objects(source) - _objects(keeper)):
+        reason += ", whose labels differ and are the ones used"
+        lost = {"labelled only on a copy of another source; remove one of the two": only_here}
+    return replace(source, status="duplicate", reason=reason, lost=lost)
 
 
-def inherit_split(source: Source, forerunners: Iterable[Source]) -> Source:
-    for other in forerunners:
-        if source.split is None and other.split is not None:
-            return replace(source, split=other.split, zones=other.zones)
-    return source
+def _objects(source: Source) -> set[tuple[object, ...]]:
+    if source.labels is None:
+        return set()
+    objects = source.labels.objects[~source.labels.objects.ignored]
+    names = (source.labels.names[category] for category in objects.category)
+    return {(name, *box) for name, box in zip(names, objects.xyxy.round().tolist(), strict=True)}

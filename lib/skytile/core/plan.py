@@ -38,7 +38,8 @@ def plan_flight(sources: Sequence[Source], classes: Sequence[str], recipe: Recip
     plans, drafts = {}, []
     for source in sources:
         if source.header is None or not source.in_use:
-            plans[source.path] = Plan(replace(source, tally={}, lost={}, notes={}))
+            lost = source.lost if source.status == "duplicate" else {}
+            plans[source.path] = Plan(replace(source, tally={}, lost=lost, notes={}))
         elif source.labels is None and recipe.skip_unlabelled:
             skipped = replace(source, status="skipped", reason="unlabelled", tally={}, lost={})
             plans[source.path] = Plan(skipped)

@@ -57,7 +57,10 @@ def pairs(value: Any) -> dict[str, Any]:
 def storage_options(value: Any) -> dict[str, Any]:
     """fsspec takes `anon=false` for true, unless it is given a real boolean."""
     booleans = {"true": True, "false": False}
-    return {name: booleans.get(str(item).lower(), item) for name, item in pairs(value).items()}
+    options = {name: booleans.get(str(item).lower(), item) for name, item in pairs(value).items()}
+    if not all(isinstance(item, Mapping) for name, item in options.items() if "kwargs" in name):
+        raise ValueError
+    return options
 
 
 def _by_split(value: Any) -> dict[str, float]:
@@ -118,7 +121,7 @@ RECIPE_SETTINGS: dict[str, tuple[Parser, str]] = {
     "edge": one_of(*get_args(Edge)),
     "min_visible": (_min_visible, "a share from 0 to 1, or one a split: train=0.5,val=1"),
     "background": (
-        lambda value: value if value == "all" else number(0)(value),
+        lambda value: value if value == "all" else number(0, 1e6)(value),
         "0 or more, or all",
     ),
     "background_grid": one_of("overlapping", "abutting"),
@@ -145,9 +148,14 @@ RECIPE_SETTINGS: dict[str, tuple[Parser, str]] = {
 def parse_setting(name: str, value: Any, rule: tuple[Parser, str]) -> Any:
     parse, expected = rule
     try:
+        if isinstance(value, str | tuple):
+            "".join(
+                map(str, value)
+            ).encode()  # refuses bytes on the command line that are not UTF-8
         return parse(value)
     except (ValueError, TypeError, LookupError, re.error):
-        raise UsageError(f"--{name.replace('_', '-')} is {value!r}; use {expected}") from None
+        shown = "malformed" if parse is storage_options else repr(value)  # it may hold a secret
+        raise UsageError(f"--{name.replace('_', '-')} is {shown}; use {expected}") from None
 
 
 def recipe_from(settings: Mapping[str, Any]) -> Recipe:

@@ -4,6 +4,7 @@ Each writes down the names that it means to use or delete, and only then reads w
 written. So at least one of them sees the other: prune spares the name, or the run takes a new one.
 """
 
+import re
 import uuid
 from collections.abc import Iterable, Sequence
 
@@ -61,5 +62,6 @@ def claims_of_runs(store: Store, newest: int) -> tuple[list[str], list[str]]:
 
 
 def claimed_names(store: Store, paths: Iterable[str]) -> set[str]:
-    texts = (store.read_if_present(path) or b"[]" for path in paths)
-    return {name for text in texts for name in msgspec.json.decode(text)}
+    texts = (store.read_if_present(path) or b"" for path in paths)
+    # Not as JSON, so that a claim cut short by a power failure stops nothing.
+    return {name.decode() for text in texts for name in re.findall(rb"[0-9a-f]{32}", text)}

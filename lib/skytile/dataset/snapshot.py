@@ -66,6 +66,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     number: int
     source: str
+    only: str | None = None  # the image in that folder, where SOURCE was a single one
     recipe: dict[str, Any]
     classes: tuple[str, ...]
     counts: Counts
@@ -75,7 +76,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     shards: tuple[Shard, ...]
     tiles: tuple[str, ...]
     sources: tuple[str, ...]
-    # Manifests of removed sources, which return to their old split if they come back.
+    # Manifests of removed and replaced sources, which hold their ground in case they come back.
     retired: tuple[str, ...] = ()
     checksums: dict[str, str] = {}  # of the manifests
     listing: str = ""  # a digest of the names and stamps in SOURCE

@@ -53,7 +53,8 @@ class Builder:
                 wave, size = {}, 0
 
     def _build_wave(self, wave: Flights, before: Flights) -> Iterator[Source]:
-        """A flight in which cutting finds damage is planned again, to share its background anew."""
+        """A flight in which cutting finds damage is planned again, to share its background anew.
+        That ends, as each failure sets a source aside."""
         done: Flights = {}
         pending = wave
         while pending:
@@ -61,10 +62,9 @@ class Builder:
             sources, failures = self._fill(
                 plans, [s for name in pending for s in before.get(name, ())]
             )
-            before = by_flight(sources)
-            done |= before
+            done |= by_flight(sources)
             failed = {source.flight for source in sources if source.path in failures}
-            pending = {name: before[name] for name in sorted(failed)}
+            pending = before = {name: done[name] for name in sorted(failed)}
         return (source for name in wave for source in done[name])
 
     def _fill(

@@ -46,11 +46,16 @@ class Engine(ABC):
         check()
 
     def each(
-        self, function: Callable[[T], R], items: Sequence[T], title: str, at_once: int = 1
+        self,
+        function: Callable[[T], R],
+        items: Sequence[T],
+        title: str,
+        at_once: int = 1,
+        unit: str = "sources",
     ) -> list[R]:
         """Results in order, for many small items. `at_once` of a task's items overlap."""
         over = partial(map_ahead, function, ahead=at_once)
-        return self._in_batches(over, items, self.batch_size(len(items)), title, "sources")
+        return self._in_batches(over, items, self.batch_size(len(items)), title, unit)
 
     def each_in_python(
         self, function: Callable[[T], R], items: Sequence[T], title: str, unit: str = "sources"

@@ -57,12 +57,20 @@ class History:
         tables = self.rows(flights, inside=True)
         return {source.path: source for table in tables for source in sources_of(table)}
 
+    @cached_property
+    def _retired_tables(self) -> list[pa.Table]:
+        snapshot = self.snapshot
+        return read_manifests(self.store, snapshot, snapshot.retired) if snapshot else []
+
+    @property
+    def retired_rows(self) -> pa.Table:
+        return joined([table.select(LIGHT.names) for table in self._retired_tables], LIGHT)
+
     def retired(self, paths: Collection[str], heads: Collection[str]) -> Iterator[Source]:
-        """Removed sources with one of these paths or beginnings, the latest last."""
-        if self.snapshot and paths:
-            for table in read_manifests(self.store, self.snapshot, self.snapshot.retired):
-                yield from sources_of(where(table, "head_checksum", heads))
-                yield from sources_of(where(table, "source", paths))
+        """Those with one of these paths or beginnings, the latest last."""
+        for table in self._retired_tables:
+            yield from sources_of(where(table, "head_checksum", heads))
+            yield from sources_of(where(table, "source", paths))
 
 
 def where(

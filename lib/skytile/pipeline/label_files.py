@@ -7,6 +7,7 @@ from msgspec import structs
 
 from skytile.core.hashing import digest
 from skytile.core.recipe import Recipe
+from skytile.core.text import first_few
 from skytile.core.threads import map_when_waiting
 from skytile.dataset.snapshot import SharedFile
 from skytile.labels import (
@@ -89,6 +90,5 @@ class LabelFiles:
     def remarks(self) -> list[str]:
         remarks = [remark for _, file in sorted(self.shared.items()) for remark in file.remarks]
         if orphans := self.layout.orphans:
-            more = f" and {len(orphans) - 3:,} more" if len(orphans) > 3 else ""
-            remarks.append(f"Label files with no image: {', '.join(orphans[:3])}{more}.")
+            remarks.append(f"Label files with no image: {first_few(orphans)}.")
         return remarks

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from posixpath import basename, splitext
 from typing import Any
@@ -14,6 +14,7 @@ from skytile.dataset.layout import is_own_file
 from skytile.images import is_image, is_unsupported_image
 from skytile.labels import flight_of, is_label_file, may_list_classes
 from skytile.storage import Entry, Store, open_store
+from skytile.storage.store import BROKEN_LINK, BROKEN_LINK_TEXT
 
 # Dot files, and the litter of macOS, Synology and Windows, where thumbnails pass for images.
 _HIDDEN = re.compile(r"/(?:\.|__MACOSX/|@eaDir/|#recycle/|~\$)")
@@ -22,6 +23,7 @@ _HIDDEN = re.compile(r"/(?:\.|__MACOSX/|@eaDir/|#recycle/|~\$)")
 @dataclass(frozen=True, slots=True)
 class Listing:
     store: Store
+    only: str | None  # the image, where SOURCE is a single one
     images: dict[str, Entry]  # sorted, like `label_files`
     label_store: Store
     label_files: dict[str, Entry]
@@ -53,7 +55,7 @@ def list_flights(location: str, options: Mapping[str, Any], recipe: Recipe, dest
     everything = store.list(deep=only is None)
     if not everything:
         raise SkytileError(f"SOURCE {store.url} does not exist, or is empty; is it mounted?")
-    files, unnamed = _visible(everything, store, dest)
+    files, remarks = _visible(everything, store, dest)
     images = {only: files[only]} if only in files else files
     images = {path: entry for path, entry in images.items() if is_image(path)}
 
@@ -71,33 +73,42 @@ def list_flights(location: str, options: Mapping[str, Any], recipe: Recipe, dest
         class_lists = set(filter(may_list_classes, files))
         label_files = dict(sorted([*label_files.items(), *((p, files[p]) for p in class_lists)]))
 
-    others = files.keys() - images.keys() - label_files.keys()
-    remarks = _passed_over([path for path in others if is_unsupported_image(path)], unnamed)
+    remarks += _passed_over(files.keys() - images.keys() - label_files.keys())
     if not images:
         raise SkytileError(" ".join([f"SOURCE {store.url} holds no images.", *remarks]))
     waiting = set()
     if recipe.ready_marker:
         ready = {flight_of(path) for path in everything if basename(path) == recipe.ready_marker}
         waiting = set(map(flight_of, images)) - ready
-    return Listing(store, images, label_store, label_files, class_lists, waiting, remarks)
+    return Listing(store, only, images, label_store, label_files, class_lists, waiting, remarks)
 
 
-def _visible(files: dict[str, Entry], store: Store, dest: Store) -> tuple[dict[str, Entry], int]:
-    """Without hidden files or a dataset's; and how many more have a name that is not text."""
+def _visible(
+    files: dict[str, Entry], store: Store, dest: Store
+) -> tuple[dict[str, Entry], list[str]]:
+    """Without hidden files or a dataset's; and remarks on others that had to be left out."""
     paths = [path for path in files if not _HIDDEN.search("/" + path) and not is_own_file(path)]
+    remarks = []
     inner = dest.url_of("x")[:-1].removeprefix(store.url_of("x")[:-1])
     if inner and dest.url.startswith(store.url):
+        if in_dest := sum(path.startswith(inner) and is_image(path) for path in paths):
+            remarks.append(f"Passed over {in_dest:,} images that lie inside DEST.")
         paths = [path for path in paths if not path.startswith(inner)]
     named = [path for path in paths if path.isascii() or not re.search("[\ud800-\udfff]", path)]
-    return {path: files[path] for path in sorted(named)}, len(paths) - len(named)
+    if unnamed := len(paths) - len(named):
+        remarks.append(f"Passed over {unnamed:,} files whose names are not UTF-8; rename them.")
+    for path in named:
+        # It may stand for a folder of flights or labels, on a disk that is not mounted.
+        if files[path].size == BROKEN_LINK and not (is_image(path) or is_label_file(path)):
+            raise SkytileError(
+                f"{store.url_of(path)} {BROKEN_LINK_TEXT}; mount that, or remove the link"
+            )
+    return {path: files[path] for path in sorted(named)}, remarks
 
 
-def _passed_over(unsupported: list[str], unnamed: int) -> list[str]:
-    kinds = Counter(splitext(path)[1].lower() for path in unsupported)
-    remarks = [
+def _passed_over(paths: Iterable[str]) -> list[str]:
+    kinds = Counter(splitext(path)[1].lower() for path in paths if is_unsupported_image(path))
+    return [
         f"Passed over {count:,} {kind} files, which cannot be read; convert them to JPEG or TIFF."
         for kind, count in sorted(kinds.items())
     ]
-    if unnamed:
-        remarks.append(f"Passed over {unnamed:,} files whose names are not UTF-8; rename them.")
-    return remarks

@@ -1,7 +1,7 @@
 """The manifests and shards of a new snapshot. Those that a run does not touch are carried over."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -57,16 +57,14 @@ class Manifests:
         self._paths += map(self._write, self._history.rows(found.flights, inside=False))
         retired: list[str] = []
         if base and not forget_retired:
-            bare = (replace(gone, labels=None, parts={}, tally={}) for gone in found.removed)
-            retired = [*base.retired, *(self._write(table_of(chunk)) for chunk in _chunks(bare))]
+            retired = [*base.retired, *map(self._write, map(table_of, _chunks(found.retiring)))]
 
-        held = {name for source in found.before.values() for name in source.parts.values()}
-        old = {shard.name: shard for shard in (base.shards if base else ())}
-        known, names = old | {shard.name: shard for shard in made}, old.keys() - held
-        kept = (
-            shard for name, shard in known.items() if name in names or name in self._shards_used
-        )
-        shards = tuple(sorted(kept, key=lambda shard: shard.path))
+        # The shards of flights that this run did not load, and those that its own sources use.
+        loaded = {name for source in found.before.values() for name in source.parts.values()}
+        old = base.shards if base else ()
+        kept = {shard.path: shard for shard in old if shard.name not in loaded}
+        kept |= {shard.path: shard for shard in (*old, *made) if shard.name in self._shards_used}
+        shards = tuple(kept[path] for path in sorted(kept))
         self._checksums |= {shard.manifest: checksum for shard, checksum in made.items()}
         paths = sorted(self._paths)
         used = (*(shard.manifest for shard in shards), *paths, *retired)

@@ -45,7 +45,7 @@ def probe(store: Store, label_store: Store, task: Probe) -> Source:
         if source.header is None or source.stamp != task.source.stamp:
             source = _with_header(store, source, task.source)
     except BadFileError as error:
-        return replace(source, header=None, head_checksum="").set_aside(f"{source.path}: {error}")
+        return _as_new_file(source).set_aside(f"{source.path}: {error}")
     assert source.header
     try:
         return replace(source, labels=task.request.resolve(source.header, read_labels))
@@ -63,12 +63,12 @@ def _with_header(store: Store, source: Source, before: Source) -> Source:
     # Copying or touching a file gives it a new stamp, and should not cost new shards.
     if before.checksum and start == before.head_checksum and checksum_of(blob) == before.checksum:
         return source
-    return replace(
-        source,
-        header=images.probe(blob),
-        version=digest(source.stamp, start),
-        head_checksum=start,
-        checksum=None,
-        footprint=None,
-        fingerprint=None,
-    )
+    version = digest(source.stamp, start)
+    new = _as_new_file(source)
+    return replace(new, header=images.probe(blob), version=version, head_checksum=start)
+
+
+def _as_new_file(source: Source) -> Source:
+    """Without what was known of the old bytes. `Lineage` decides how much of that still holds."""
+    listed = (source.path, source.flight, source.size, source.stamp, source.label_stamp)
+    return Source(*listed, given_split=source.given_split)

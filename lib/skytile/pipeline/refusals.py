@@ -1,22 +1,38 @@
 """The cases in which a run stops rather than publish what SOURCE seems to hold."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import pyarrow as pa
 
 from skytile.core.errors import SkytileError
 from skytile.core.source import Source
 from skytile.pipeline.history import where
+from skytile.pipeline.survey import Survey
 
 REASONS_SHOWN = 20
 
 
-def refuse_to_shrink(removed: Sequence[str], total: int) -> None:
-    if len(removed) > total / 2:
-        raise SkytileError(
-            f"{len(removed):,} of the dataset's {total:,} sources are no longer in SOURCE, among "
-            f"them {removed[0]}; check that SOURCE is right and fully mounted, or pass "
-            "--allow-shrink"
+def losses(found: Survey, *, moved: bool) -> Iterator[str]:
+    """A line for each source that the dataset would lose. A renamed file is not lost, but in a
+    SOURCE that has `moved`, another picture under the same name is no stand-in."""
+    heads = {source.head_checksum for source in found.sources.values()}
+    for path, before in found.before.items():
+        now = found.sources.get(path)
+        if now is None or (moved and now.head_checksum != before.head_checksum):
+            if before.head_checksum not in heads:
+                yield f"{path} is no longer in SOURCE"
+        elif before.in_use and now.status == "set_aside":
+            yield str(now.reason)
+        elif before.in_use and before.labels and not now.labels:
+            yield f"{path} no longer has labels"
+
+
+def refuse_to_shrink(lost: Sequence[str], total: int) -> None:
+    if len(lost) > total / 2:
+        raise refusal(
+            f"this run would remove {len(lost):,} of the dataset's {total:,} sources; check that "
+            "SOURCE is right and fully mounted, or pass --allow-shrink to `tile`",
+            lost[:3],
         )
 
 

@@ -20,11 +20,14 @@ from skytile.dataset.shards import checksum_of
 from skytile.dataset.snapshot import Snapshot, publish, require_snapshot
 from skytile.dataset.source_rows import sources_of
 from skytile.dataset.verify import find_damage
+from skytile.labels import flight_of
 from skytile.pipeline.building import by_flight, plan
 from skytile.pipeline.cutting import ShardTask, make_shard
 from skytile.pipeline.engine import Engine
 from skytile.pipeline.history import History
 from skytile.pipeline.job import Job
+from skytile.pipeline.listing import list_flights
+from skytile.pipeline.refusals import refuse_to_shrink
 from skytile.pipeline.run import attempt, choose_engine, tidy
 from skytile.storage import Entry, Store, StoredBlob, open_store
 
@@ -39,12 +42,14 @@ def repair_dataset(
 ) -> tuple[Snapshot, dict[str, str]]:
     """The snapshot to use from now on, and what is still wrong with it."""
     engine = choose_engine("auto", None, progress)
-    job = Job(location or snapshot.source, dest.url, {}, options)
+    source = open_store(location or snapshot.source, options)
     if not damage.keys().isdisjoint((*snapshot.sources, *snapshot.retired)):
-        attempt(job, _Salvaged(dest, snapshot, damage), engine)
+        whole = "/".join(filter(None, [location or snapshot.source, snapshot.only]))
+        _read_source_again(
+            Job(whole, dest.url, {}, options), _Salvaged(dest, snapshot, damage), engine
+        )
         snapshot = require_snapshot(dest)
         damage = find_damage(dest, snapshot, progress)
-    source = open_store(job.source, options)
     receipts, obstacles = _rebuild(source, dest, snapshot, set(map(name_in, damage)), engine)
     snapshot = _with_receipts(dest, snapshot, receipts)
     return snapshot, {
@@ -63,17 +68,33 @@ class _Salvaged(History):
         super().__init__(
             dest, structs.replace(snapshot, retired=retired, checksums=checksums, **forgotten)
         )
-        self._known = [
+        self.known = [
             Source(path, "", 0, "", split=split, zones=zones)
             for receipt in filter(None, map(partial(read_receipt, dest), snapshot.tiles))
             for path, (split, zones) in receipt.splits.items()
         ]
         for path in snapshot.sources:
             if path not in damage:
-                self._known += sources_of(read_manifest(dest, snapshot, path))
+                self.known += sources_of(read_manifest(dest, snapshot, path))
 
     def retired(self, paths: Collection[str], heads: Collection[str]) -> Iterator[Source]:
-        return chain(super().retired(paths, heads), self._known)
+        return chain(super().retired(paths, heads), self.known)
+
+
+def _read_source_again(job: Job, history: _Salvaged, engine: Engine) -> None:
+    """With the guards of an ordinary run, which cannot see what the dataset held."""
+    old = require_snapshot(history.store)
+    if history.snapshot and history.snapshot.number != old.number:
+        raise SkytileError("a sources manifest can be rebuilt only for the newest snapshot")
+    listing = list_flights(job.source, job.source_option, job.recipe(old.recipe), history.store)
+    known = {source.path for source in history.known}
+    gone = sorted(known - listing.images.keys())
+    refuse_to_shrink([f"{path} is no longer in SOURCE" for path in gone], len(known))
+    if waiting := listing.waiting.intersection(map(flight_of, known)):
+        raise SkytileError(
+            f"flight {min(waiting)!r} lacks its ready marker; repair once it is there"
+        )
+    attempt(job, history, engine)
 
 
 def _rebuild(

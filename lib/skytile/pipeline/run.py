@@ -9,6 +9,7 @@ from msgspec import structs
 from skytile.core.errors import ChangedFileError, SkytileError, StorageError
 from skytile.core.progress import Progress
 from skytile.core.settings import settings_of
+from skytile.core.text import first_few
 from skytile.core.threads import usable_cores
 from skytile.dataset.card import refresh_card
 from skytile.dataset.claims import claims_of_runs
@@ -61,11 +62,8 @@ def attempt(job: Job, history: History, engine: Engine) -> Outcome:
     recipe = job.recipe(base.recipe if base else {})
     listing = list_flights(job.source, job.source_option, recipe, dest)
     inputs = (listing.store.url, settings_of(recipe), listing.digest)
-    if (
-        base
-        and inputs == (base.source, base.recipe, base.listing)
-        and not (job.resplit or job.dry_run)
-    ):
+    is_idle = not job.resplit and base and inputs == (base.source, base.recipe, base.listing)
+    if base and is_idle and not job.dry_run:
         if job.strict and base.set_aside:
             raise strict_refusal(base.counts.statuses["set_aside"], base.set_aside.values())
         return _outcome(dest, base, [*_waiting(listing), *tidy(dest, base)], changed=False)
@@ -74,7 +72,7 @@ def attempt(job: Job, history: History, engine: Engine) -> Outcome:
     if update is None:
         return Outcome(dest=dest.url, snapshot=None, changed=False, remarks=_waiting(listing))
     snapshot, remarks = update.snapshot, [*update.remarks, *_waiting(listing)]
-    changed = base is None or _content(snapshot) != _content(base)
+    changed = base is None or (not is_idle and _content(snapshot) != _content(base))
     if job.dry_run:
         outcome = _outcome(dest, snapshot, remarks, changed=changed)
         newest = base.number if base else None
@@ -119,12 +117,8 @@ def tidy(dest: Store, snapshot: Snapshot) -> list[str]:
 
 
 def _waiting(listing: Listing) -> list[str]:
-    if not (flights := sorted(listing.waiting)):
-        return []
-    more = f" and {len(flights) - 5:,} more" if len(flights) > 5 else ""
-    return [
-        f"Waiting for the ready marker: {', '.join(each or '.' for each in flights[:5])}{more}."
-    ]
+    flights = sorted(listing.waiting)
+    return [f"Waiting for the ready marker: {first_few(flights)}."] if flights else []
 
 
 def _outcome(dest: Store, snapshot: Snapshot, remarks: Sequence[str], *, changed: bool) -> Outcome:

@@ -11,11 +11,12 @@ from skytile.core.threads import map_ahead
 from skytile.dataset.claims import Claim
 from skytile.dataset.layout import name_in, shard_path, tiles_manifest_path
 from skytile.dataset.shard_writer import Receipt, read_receipt
+from skytile.dataset.shards import checksum_of
 from skytile.dataset.snapshot import Shard
 from skytile.pipeline.cores import Cores
 from skytile.pipeline.cutting import ShardTask, make_shard
 from skytile.pipeline.engine import Engine
-from skytile.storage import Store
+from skytile.storage import Store, StoredBlob
 from skytile.storage.local import LocalStore
 
 
@@ -71,10 +72,14 @@ class ShardMaker:
         present = self.dest.list("shards")
         paths = [tiles_manifest_path(name_in(task.path)) for task in tasks if task.path in present]
         found = map_ahead(partial(read_receipt, self.dest), paths, self.dest.requests_at_once)
+        receipts = {receipt.shard: receipt for receipt in found if receipt and receipt.shard}
+        # A power cut can leave a receipt whose shard never reached the disk.
+        blobs = [StoredBlob(self.dest, shard.path, present[shard.path].size) for shard in receipts]
+        checksums = self.engine.each(checksum_of, blobs, "Checking finished shards", unit="shards")
         return {
-            receipt.shard.path: receipt
-            for receipt in found
-            if receipt and receipt.shard and receipt.shard.bytes == present[receipt.shard.path].size
+            shard.path: receipt
+            for (shard, receipt), checksum in zip(receipts.items(), checksums, strict=True)
+            if checksum == shard.checksum
         }
 
 

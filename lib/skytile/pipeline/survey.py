@@ -23,7 +23,10 @@ class Changes:
 
 @dataclass(frozen=True, slots=True)
 class Survey:
-    """The flights that a run works on. Others are carried over without being loaded."""
+    """The flights that a run works on. Others are carried over without being loaded.
+
+    Later steps update `sources` in place, as copies of it would be most of the driver's memory.
+    """
 
     flights: set[str]
     before: dict[str, Source]
@@ -31,8 +34,10 @@ class Survey:
     settled: pa.Table  # the light columns of the other flights' sources
     # Heads of the files that came, went or changed: only their identical copies need a new look.
     heads: set[str]
-    removed: list[Source]  # by this run
-    departed: list[Source]  # by any run, and with a split to hand on
+    # Files that have left SOURCE, or been replaced. They still hold their ground.
+    retiring: list[Source]  # in this run
+    retired: pa.Table  # in earlier runs; light columns
+    departed: list[Source]  # those of both that a source of this run may descend from
 
     @property
     def class_lists(self) -> list[tuple[str, ...]]:
@@ -41,7 +46,7 @@ class Survey:
     def without_splits(self) -> "Survey":
         forget = partial(replace, split=None, zones=None, footprint=None)
         sources = {path: forget(source) for path, source in self.sources.items()}
-        return replace(self, sources=sources, departed=[])
+        return replace(self, sources=sources, retiring=[], retired=self.retired[:0], departed=[])
 
 
 def find_changes(listing: Listing, labels: LabelFiles, history: History, *, retry: bool) -> Changes:
@@ -87,16 +92,25 @@ def survey(
     before |= history.load(twins)
 
     sources = before | {source.path: source for source in probed}
-    removed = [sources.pop(path) for path in changes.removed]
-    latest = {gone.path: gone for gone in (*history.retired(changes.stale, heads), *removed)}
+    gone = [sources.pop(path) for path in changes.removed]
+    gone += (before[new.path] for new in probed if before.get(new.path, new).version != new.version)
+    retiring = [_retired(source) for source in gone if source.split]
     return Survey(
         flights=flights | twins,
         before=before,
         sources=dict(sorted(sources.items())),
         settled=where(history.light, "flight", flights | twins, inside=False),
         heads=heads,
-        removed=removed,
-        departed=[gone for gone in latest.values() if gone.split],
+        retiring=retiring,
+        retired=history.retired_rows,
+        departed=[*history.retired(changes.stale, heads), *retiring],
+    )
+
+
+def _retired(source: Source) -> Source:
+    bare = replace(source, labels=None, parts={}, tally={}, lost={}, notes={})
+    return (
+        bare if source.status in ("buffer", "duplicate") else bare.set_aside("no longer in SOURCE")
     )
 
 

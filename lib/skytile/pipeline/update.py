@@ -9,12 +9,12 @@ import numpy as np
 from skytile.core.advice import Advice, advise
 from skytile.core.classes import ClassMap, extend_classes
 from skytile.core.objects import as_xywh
-from skytile.core.recipe import Recipe
+from skytile.core.recipe import SPLITS, Recipe
 from skytile.core.settings import settings_of
 from skytile.dataset.claims import Claim
 from skytile.dataset.counts import count
 from skytile.dataset.snapshot import Snapshot
-from skytile.pipeline.assigning import assign_splits, mark_duplicates
+from skytile.pipeline.assigning import assign_splits, match_files
 from skytile.pipeline.building import Builder, by_flight
 from skytile.pipeline.engine import Engine
 from skytile.pipeline.history import History
@@ -24,6 +24,7 @@ from skytile.pipeline.listing import Listing
 from skytile.pipeline.manifesting import Contents, Manifests
 from skytile.pipeline.refusals import (
     REASONS_SHOWN,
+    losses,
     reasons_set_aside,
     refusal,
     refuse_bad_sources,
@@ -60,13 +61,14 @@ class Update:
         changes = find_changes(self.listing, labels, self.history, retry=new_recipe)
         if base is None and not changes.stale:
             return None
-        if not job.allow_shrink:
-            refuse_to_shrink(changes.removed, len(self.history.light))
         everything = new_recipe or job.resplit or job.dry_run
         found = survey(self.listing, labels, self.history, changes, self.engine, everything)
         if job.resplit:
             found = found.without_splits()
         refuse_bad_sources(found.settled, found.sources.values(), strict=job.strict)
+        if base and not job.allow_shrink:
+            lost = losses(found, moved=base.source != self.listing.store.url)
+            refuse_to_shrink(list(lost), base.counts.sources)
         if self.recipe.labels and not len(found.settled) and not found.class_lists:
             raise refusal(f"--labels {self.recipe.labels} has labels for no image", labels.remarks)
 
@@ -77,12 +79,17 @@ class Update:
         contents, written = self._write(found, classes)
         refuse_bad_sources(contents.rows, strict=job.strict)
         snapshot = self._snapshot(contents, classes, labels, split_remarks)
+        for split, counts in base.counts.splits.items() if base else ():
+            if split in SPLITS and counts.tiles and all(s.split != split for s in snapshot.shards):
+                remarks.append(
+                    f"There are no {split} tiles any more; --resplit draws the splits anew."
+                )
         return Prepared(snapshot, written, remarks, advice)
 
     def _assign(self, found: Survey) -> Sequence[str]:
         """What the latest draw had to say, be that this run's or an earlier one's."""
         store, base = self.listing.store, self.history.snapshot
-        mark_duplicates(found, store, self.engine)
+        match_files(found, store, self.engine)
         draws = any(s.in_use and s.labels and not s.split for s in found.sources.values())
         remarks = assign_splits(found, self.recipe, store, self.engine)
         return base.split_remarks if base and not draws else remarks
@@ -108,6 +115,7 @@ class Update:
         return Snapshot(
             number=base.number + 1 if base else 1,
             source=self.listing.store.url,
+            only=self.listing.only,
             recipe=settings_of(self.recipe),
             classes=tuple(classes),
             counts=count(contents.rows, contents.shards, classes),

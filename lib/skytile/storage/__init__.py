@@ -1,9 +1,11 @@
 """Files on any fsspec location, with the guarantees that the pipeline stands on."""
 
+import re
 from collections.abc import Mapping
 from os import PathLike, fspath
 from typing import Any
 
+from skytile.core.errors import UsageError
 from skytile.storage.store import Entry, Sink, Store, StoredBlob
 
 __all__ = ["Entry", "Location", "Sink", "Store", "StoredBlob", "open_store"]
@@ -18,6 +20,8 @@ def open_store(location: Location, options: Mapping[str, Any] | None = None) -> 
         from skytile.storage.demo import DemoStore
 
         return DemoStore()
+    if re.match(r"\w{2,}:/(?!/)", url):
+        raise UsageError(f"{url} has one slash after its protocol; use two, and a str, not a Path")
     if "://" not in url:
         from skytile.storage.local import LocalStore
 

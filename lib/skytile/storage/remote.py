@@ -24,7 +24,9 @@ class RemoteStore(Store):
     def __init__(self, url: str, options: Mapping[str, Any] | None = None) -> None:
         self._location = url
         self._options = dict(options or {})
-        self.url = re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", url).partition("?")[0]
+        shown = re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", url)
+        shown = shown if shown.startswith(("s3", "gs", "gcs")) else shown.partition("?")[0]
+        self.url = re.sub(r"(?<=[^/:])/+$", "", shown)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._location, self._options)

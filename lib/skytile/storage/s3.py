@@ -41,7 +41,13 @@ class S3Store(RemoteStore):
             arguments["Key"] = key
         try:
             return self._files.call_s3(method, self._files.req_kw, Bucket=bucket, **arguments)
-        except (NoCredentialsError, ParamValidationError, ProfileNotFound, TypeError) as error:
+        except (
+            NoCredentialsError,
+            ParamValidationError,
+            ProfileNotFound,
+            TypeError,
+            ValueError,
+        ) as error:
             raise StorageError(f"cannot reach {self.url}: {error}") from error
         except OSError as error:
             response = getattr(error.__cause__, "response", None) or {}

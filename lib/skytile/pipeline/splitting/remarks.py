@@ -8,9 +8,9 @@ import pyarrow as pa
 from skytile.core.recipe import SPLITS, Recipe
 from skytile.core.source import MIXED, Source
 from skytile.core.splits.shares import is_close, shares_of
+from skytile.core.text import first_few
 from skytile.pipeline.splitting.known import sources_by_split
 
-_FLIGHTS_NAMED = 3
 _TOO_FEW_UNITS = (
     "--split-by gives too few units",
     "Add flights, or use `--split-by auto --resplit`.",
@@ -60,9 +60,7 @@ def on_withheld(drawn: Sequence[Source]) -> list[str]:
 
 
 def on_whole_flights(flights: Sequence[str]) -> list[str]:
-    names = ", ".join(flight or "the top folder" for flight in flights[:_FLIGHTS_NAMED])
-    if len(flights) > _FLIGHTS_NAMED:
-        names += f" and {len(flights) - _FLIGHTS_NAMED:,} more"
+    names = first_few(flights)
     sentence = (
         f"Kept whole: {names}. The files give no height above ground, and neighbouring frames "
         "did not show it; `--footprint METRES --resplit` says how much ground a frame's long "
