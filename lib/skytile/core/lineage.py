@@ -27,11 +27,12 @@ class Lineage:
         if source.split or source.header is None:
             return source
         same = self._by_bytes.get(source.checksum) or self._by_bytes.get(source.head_checksum)
+        if same:
+            return replace(source, split=same.split, zones=same.zones, footprint=same.footprint)
         before = self._by_path.get(source.path)
-        if not same and before and not (before.header and _has_moved(before.header, source.header)):
-            same = before
-        # Without a footprint or fingerprint, so that the next draw checks it against what is new.
-        return replace(source, split=same.split, zones=same.zones) if same else source
+        if before and not (before.header and _has_moved(before.header, source.header)):
+            return replace(source, split=before.split, zones=before.zones)
+        return source
 
 
 def _has_moved(before: Header, now: Header) -> bool:

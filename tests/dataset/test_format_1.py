@@ -1,0 +1,36 @@
+"""A dataset of generated flights that format 1 wrote. Every later version opens and extends it."""
+
+import json
+import shutil
+from hashlib import sha256
+from pathlib import Path
+
+import pytest
+
+import skytile
+from support.flights import contents, flight, put, source_rows
+
+FIXTURE = Path(__file__).parent / "format_1"
+
+
+def outline_of(tiles):
+    return {
+        key: [split, sha256(image).hexdigest()[:8], record["objects"]]
+        for key, (split, image, record) in tiles.items()
+    }
+
+
+@pytest.mark.parametrize("snapshot", [1, 2])
+def test_it_opens_whole(snapshot):
+    expected = json.loads((FIXTURE / "expected.json").read_text())[str(snapshot)]
+    assert outline_of(contents(FIXTURE / "set", snapshot)) == expected
+    assert skytile.open(FIXTURE / "set", snapshot).classes == ["0", "cow", "car"]
+
+
+def test_it_takes_a_new_flight_and_keeps_its_shards(tmp_path):
+    folder = shutil.copytree(FIXTURE, tmp_path / "copy")
+    dest, before = folder / "set", skytile.open(FIXTURE / "set")
+    skytile.tile(put(folder / "flights", flight("new", 3)), dest)
+    assert set(skytile.open(dest).snapshot.shards) > set(before.snapshot.shards)
+    assert source_rows(dest).items() > source_rows(FIXTURE / "set").items()
+    assert contents(dest).items() > contents(dest, 2).items()
