@@ -1,5 +1,6 @@
 """From a source and its windows to tile files."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
@@ -15,11 +16,17 @@ from skytile.images.tiles import Encoding, TileImage
 
 
 def cut(
-    blob: Blob, header: Header, windows: Ints, scale: float, encoding: Encoding
+    blob: Blob,
+    header: Header,
+    windows: Ints,
+    scale: float,
+    encoding: Encoding,
+    needed: Container[int] = (),
 ) -> list[TileImage | None]:
     """Take (n, 4) x, y, width, height in the upright source resized by `scale`.
 
-    What lies past the right or bottom edge is zeros. A window of nothing but no-data gives None.
+    What lies past the right or bottom edge is zeros. A window of nothing but no-data gives None,
+    unless its position is among the `needed`.
     """
     size = scaled_size(header.size, scale)
     tiles: dict[int, TileImage | None] = {}
@@ -35,7 +42,8 @@ def cut(
     # Top to bottom, so that windows that share a block of the file are read together
     rest = [index for index in np.lexsort(windows.T[:2]).tolist() if index not in tiles]
     if rest:
-        encoded = _cut_pixels(blob, header, windows[rest], scale, encoding)
+        optional = [index not in needed for index in rest]
+        encoded = _cut_pixels(blob, header, windows[rest], scale, encoding, optional)
         tiles.update(zip(rest, encoded, strict=True))
     return [tiles[index] for index in range(len(windows))]
 
@@ -54,17 +62,22 @@ def working_bytes(header: Header, scale: float) -> int:
 
 
 def _cut_pixels(
-    blob: Blob, header: Header, windows: Ints, scale: float, encoding: Encoding
+    blob: Blob,
+    header: Header,
+    windows: Ints,
+    scale: float,
+    encoding: Encoding,
+    optional: list[bool],
 ) -> list[TileImage | None]:
     size = scaled_size(header.size, scale)
     # A TIFF's overviews are often made by dropping pixels, which is too rough to train on.
     picture = open_picture(blob, scale if header.format == "jpeg" else 1)
     traits = picture.traits if size == header.size else replace(picture.traits, converted=True)
     tiles: list[TileImage | None] = []
-    for (x, y, width, height), (pixels, valid) in zip(
-        windows.tolist(), patches(picture, windows, size), strict=True
+    for (x, y, width, height), (pixels, valid), may_go in zip(
+        windows.tolist(), patches(picture, windows, size), optional, strict=True
     ):
-        if valid is not None and not valid.any():
+        if may_go and valid is not None and not valid.any():
             tiles.append(None)
             continue
         if pixels.shape[:2] != (height, width):

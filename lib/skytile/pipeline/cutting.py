@@ -82,15 +82,16 @@ def _cut(store: Store, recipe: Recipe, cores: Cores, parts: Sequence[Part]) -> C
     notes: Counter[str] = Counter()
     encoding = Encoding(recipe.codec, recipe.quality)
     for part in parts:
+        records = list(records_of(part, recipe))
+        labelled = {position for position, record in enumerate(records) if record.objects.id}
         try:
             with cores.computing(images.working_bytes(header, part.scale)):
-                tiles = images.cut(blob, header, part.windows, part.scale, encoding)
+                tiles = images.cut(blob, header, part.windows, part.scale, encoding, labelled)
         except BadFileError as error:
             return Cut(source, failure=f"{source.path}: {error}")
-        for key, record, tile in zip(keys_of(part), records_of(part, recipe), tiles, strict=True):
+        for key, record, tile in zip(keys_of(part), records, tiles, strict=True):
             if tile is not None:
                 samples.append(Sample(key, record, *tile))
             else:
                 notes["windows left out, as they hold only no-data"] += 1
-                notes["boxes in windows that hold only no-data"] += len(record.objects.id)
-    return cut._replace(samples=samples, notes=+notes)
+    return cut._replace(samples=samples, notes=notes)
