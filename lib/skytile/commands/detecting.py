@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
-from skytile.commands.options import _storage_option
+from skytile.commands.options import storage_option
 from skytile.core.errors import SkytileError
 
-run_option = _storage_option("RUN")
+run_option = storage_option("RUN")
 device_option = click.option(
     "--device",
     type=click.Choice(["auto", "cpu", "cuda"]),
@@ -41,7 +41,7 @@ def train_extra() -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        advice = "pip install 'skytile[train]'"
+        advice = 'run `pip install ".[train]"` in the checkout'
         if re.search(r"lib(GL|glib|gthread|xcb)", str(error)):
             advice = "YOLOX imports OpenCV, which needs `apt-get install libgl1 libglib2.0-0`"
         raise SkytileError(f"this job needs the extra `train` ({error}); {advice}") from error

@@ -55,8 +55,7 @@ def command(
 ) -> None:
     """Score a run on the full sources of a split."""
     import skytile
-    from skytile.detection.files import file_at
-    from skytile.storage import open_store
+    from skytile.storage import file_at, open_store
 
     if plot and not plot.lower().endswith(".png"):
         raise click.BadParameter("name a file that ends in .png", param_hint="--plot")

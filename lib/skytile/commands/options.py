@@ -14,7 +14,7 @@ def _parsed(context: click.Context, option: click.Parameter, value: Any) -> Any:
     return parse_setting(str(option.name), value, (storage_options, "NAME=VALUE"))
 
 
-def _storage_option(place: str) -> Decorator:
+def storage_option(place: str) -> Decorator:
     return click.option(
         f"--{place.lower()}-option",
         metavar="NAME=VALUE",
@@ -29,8 +29,8 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 snapshot_option = click.option(
     "--snapshot", type=click.IntRange(1), help="Which snapshot to read.  [default: the newest]"
 )
-source_option = _storage_option("SOURCE")
-dest_option = _storage_option("DEST")
+source_option = storage_option("SOURCE")
+dest_option = storage_option("DEST")
 moved_source_option = click.option(
     "--source", metavar="LOCATION", help="Where the full images are, if SOURCE has moved."
 )

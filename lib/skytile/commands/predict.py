@@ -49,8 +49,7 @@ def command(
     IMAGES is one image or a folder, and is opened with --source-option. --out and --pictures are
     opened with --run-option.
     """
-    from skytile.detection.files import file_at
-    from skytile.storage import open_store
+    from skytile.storage import file_at, open_store
 
     if not out.lower().endswith(".json"):
         raise click.BadParameter("name a file that ends in .json", param_hint="--out")

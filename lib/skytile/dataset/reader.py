@@ -80,9 +80,9 @@ class Reader:
 
     def read(self, shard: Shard, positions: Sequence[int] | None = None) -> Iterator[Tile]:
         """A shard's tiles, or those at some positions in it. Neighbours share a ranged read."""
-        rows = read_manifest(self.store, self.snapshot, shard.manifest, _PLACE).to_pylist()
-        chosen = rows if positions is None else (rows[position] for position in positions)
-        return read_tiles(self.store, shard, chosen)
+        rows = read_manifest(self.store, self.snapshot, shard.manifest, _PLACE)
+        chosen = rows if positions is None else rows.take(pa.array(positions, pa.int64()))
+        return read_tiles(self.store, shard, chosen.to_pylist())
 
     def records(self, splits: Sequence[str] | None = None) -> Iterator[Source]:
         """All that is known of each source, one manifest in memory at a time."""

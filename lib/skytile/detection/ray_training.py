@@ -5,11 +5,11 @@ import tempfile
 from collections.abc import Callable
 
 from skytile.core.errors import SkytileError, UsageError
-from skytile.pipeline.ray_engine import _connected
+from skytile.pipeline.ray_engine import connected
 
 
 def on_ray_workers(work: Callable[[], None], workers: int, device: str) -> None:
-    ray = _connected()
+    ray = connected()
     from ray.train import RunConfig, ScalingConfig, TrainingFailedError
     from ray.train.torch import TorchTrainer
 

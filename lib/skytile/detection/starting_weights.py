@@ -13,10 +13,9 @@ import torch
 from torch import Tensor
 
 from skytile.core.errors import SkytileError, UsageError
-from skytile.detection.files import file_at
 from skytile.detection.network import Network
 from skytile.detection.settings import Settings
-from skytile.storage import open_store
+from skytile.storage import file_at, open_store
 
 RELEASE = "https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0"
 _CLASS_LAYERS = "head.cls_preds."

@@ -10,13 +10,12 @@ from skytile.core.hashing import digest
 from skytile.core.progress import Progress, silent
 from skytile.dataset.reader import Reader
 from skytile.dataset.snapshot import require_snapshot
-from skytile.detection.files import file_at
 from skytile.detection.loop import fit
 from skytile.detection.run_folder import CHECKPOINT, WEIGHTS, Checkpoint, RunFolder, RunRecord
 from skytile.detection.settings import Hardware, Settings
 from skytile.detection.starting_weights import starting_network
 from skytile.loading.fetching import split_shards
-from skytile.storage import Store
+from skytile.storage import Store, file_at
 
 # These say when to look and when to stop, rather than what is learnt.
 _MAY_CHANGE = ("epochs", "steps", "patience", "validate_every")

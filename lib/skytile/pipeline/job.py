@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from posixpath import dirname
 from typing import Any
 
 from skytile.core.errors import StorageError, UsageError
@@ -19,7 +18,7 @@ from skytile.core.settings import (
     recipe_from,
     storage_options,
 )
-from skytile.storage import open_store
+from skytile.storage import file_at, open_store
 
 _LOCATION = (os.fspath, "a path or a URL")
 _OPTIONS = (storage_options, "NAME=VALUE")
@@ -99,7 +98,8 @@ def _read_config(location: str | os.PathLike[str]) -> dict[str, Any]:
 
     url = os.fspath(location)
     try:
-        text = open_store(dirname(url) or ".").read(url.rpartition("/")[2])
+        folder, name = file_at(url)
+        text = folder.read(name)
         # All as text, like flags: YAML would make the class `no` false, and `010` eight.
         settings = yaml.load(text, yaml.BaseLoader) or {}
     except (StorageError, yaml.YAMLError, RecursionError) as error:

@@ -13,7 +13,7 @@ from skytile.core.recipe import Recipe
 from skytile.dataset.layout import is_own_file
 from skytile.images import is_image, is_unsupported_image
 from skytile.labels import flight_of, is_label_file, may_list_classes
-from skytile.storage import Entry, Store, open_store
+from skytile.storage import Entry, Store, file_at, open_store
 from skytile.storage.store import BROKEN_LINK, BROKEN_LINK_TEXT
 
 # Dot files, and the litter of macOS, Synology and Windows, where thumbnails pass for images.
@@ -42,9 +42,8 @@ class Listing:
 
 def source_store(location: str, options: Mapping[str, Any]) -> tuple[Store, str | None]:
     """The folder at a location, and the name of the file if the location is a single one."""
-    folder, slash, name = location.rpartition("/")
-    if is_image(name) or is_label_file(name):
-        parent = open_store(folder + slash or ".", options)
+    if is_image(location) or is_label_file(location):
+        parent, name = file_at(location, options)
         if name in parent.list(deep=False):
             return parent, name
     return open_store(location, options), None

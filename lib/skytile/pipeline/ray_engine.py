@@ -28,7 +28,7 @@ class RayEngine(Engine):
     ) -> Iterator[tuple[int, R]]:
         if not items:
             return
-        ray = _connected()
+        ray = connected()
         cores = self._cores_per_task(weights)
         limit = self.workers // cores
         rows = [{"position": i, "item": pickle.dumps(item)} for i, item in enumerate(items)]
@@ -59,7 +59,7 @@ class RayEngine(Engine):
         return min(1024, max(32, count // (2 * self._cores()) + 1))
 
     def on_every_node(self, check: Callable[[], None]) -> None:
-        ray = _connected()
+        ray = connected()
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as OnNode
 
         if len(nodes := _working_nodes()) > 1:
@@ -80,7 +80,7 @@ class RayEngine(Engine):
         return max(1, min(share, smallest_node, max(weights)))
 
 
-def _connected() -> Any:
+def connected() -> Any:
     import ray
     import ray.data
 
@@ -98,7 +98,7 @@ def _connected() -> Any:
 
 
 def _working_nodes() -> list[dict[str, Any]]:
-    return [node for node in _connected().nodes() if node["Alive"] and _cores_of(node)]
+    return [node for node in connected().nodes() if node["Alive"] and _cores_of(node)]
 
 
 def _cores_of(node: dict[str, Any]) -> int:

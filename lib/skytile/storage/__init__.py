@@ -8,7 +8,7 @@ from typing import Any
 from skytile.core.errors import UsageError
 from skytile.storage.store import Entry, Sink, Store, StoredBlob
 
-__all__ = ["Entry", "Location", "Sink", "Store", "StoredBlob", "open_store"]
+__all__ = ["Entry", "Location", "Sink", "Store", "StoredBlob", "file_at", "open_store"]
 
 Location = str | PathLike[str]
 
@@ -33,3 +33,11 @@ def open_store(location: Location, options: Mapping[str, Any] | None = None) -> 
     from skytile.storage.remote import RemoteStore
 
     return RemoteStore(url, options)
+
+
+def file_at(location: Location, options: Mapping[str, Any] | None = None) -> tuple[Store, str]:
+    """The folder and the name of one file."""
+    folder, slash, name = fspath(location).rpartition("/")
+    if name in ("", ".", ".."):
+        raise UsageError(f"{location!r} should name a file")
+    return open_store(folder + slash or ".", options), name
