@@ -38,10 +38,17 @@ def peer_run(peer, source, suffix):
     return run
 
 
+def cached(source):
+    """Every tiler finds the frames in the page cache, whatever ran before it."""
+    for path in source.rglob("*.*"):
+        path.read_bytes()
+    return source
+
+
 def compare(name, source, *flags, suffix="jpg", times=1):
-    ours = [tiled(source, *EVERY_WINDOW, *flags)]
-    peers = [best(times, partial(peer_run, peer, source, suffix)) for peer in PEERS]
-    ours += [tiled(source, *EVERY_WINDOW, *flags) for _ in range(times)]
+    ours = [tiled(cached(source), *EVERY_WINDOW, *flags)]
+    peers = [best(times, partial(peer_run, peer, cached(source), suffix)) for peer in PEERS]
+    ours += [tiled(cached(source), *EVERY_WINDOW, *flags) for _ in range(times)]
     run = min(ours, key=lambda each: each.seconds)
     tiles = f"{run.result['tiles']:,} / {peers[0].result['tiles']:,}"
     ratio = min(peer.seconds for peer in peers) / run.seconds
@@ -52,7 +59,7 @@ def compare(name, source, *flags, suffix="jpg", times=1):
 def frames():
     with flights(real_frames(), 500) as source:
         compare("500 real frames", source)
-        run = best(2, partial(tiled, source))
+        run = best(2, partial(tiled, cached(source)))
         row(
             "The same, default recipe",
             run.result["tiles"],

@@ -10,6 +10,7 @@ from skytile.core.blob import MemoryBlob
 from skytile.core.errors import StorageError
 from skytile.images import probe
 from skytile.matching.fingerprints import fingerprint_of
+from support.pictures import saved
 from support.surveys import jpeg, labelled, split, split_files, texture
 
 SIZE = (320, 240)
@@ -157,3 +158,19 @@ def test_the_four_videos_of_cars(real_data):
     drawn, _ = split_files(sources, real_data / "cars")
     assert len({(source.path.rpartition("-")[0], source.split) for source in drawn}) == 4
     assert splits_of(drawn) == {"train", "val", "test"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("JPEG", {}), ("JPEG", {"progressive": True}), ("TIFF", {"compression": "tiff_lzw"})],
+    ids=["DC coefficients", "DC scans", "some rows"],
+)
+def test_a_cheap_look_at_a_large_picture_stands_for_all_its_pixels(kind, options):
+    image = texture(1, (400, 250)).resize((4000, 2500))
+
+    def bits(data):
+        blob = MemoryBlob(data)
+        return np.unpackbits(np.frombuffer(fingerprint_of(blob, probe(blob)), np.uint8))
+
+    pixels = np.asarray(image)
+    assert (bits(saved(pixels, kind, **options)) != bits(saved(pixels, "BMP"))).mean() < 0.05

@@ -13,13 +13,18 @@ from skytile.core.source import HEAD_BYTES
 from skytile.images import read_rgb
 from skytile.images.exif import Exif
 from skytile.images.pictures import upright
-from skytile.matching.filters import Grey, blurred, grey_of, resized
+from skytile.matching.filters import Grey, grey_of, resized
 
 VERSION = b"\x01"
 SIDE = 32
 FINGERPRINT_BYTES = len(VERSION) + SIDE * SIDE // 8
 # Bit i tells of cell CELL_OF_BIT[i], so that any few bytes are a sample of the whole picture.
 CELL_OF_BIT = np.arange(SIDE * SIDE) * 397 % (SIDE * SIDE)
+
+# Four binomial passes along a line of cells, which leave its two ends as they are.
+_PASS = (np.eye(SIDE, k=-1) + 2 * np.eye(SIDE) + np.eye(SIDE, k=1)) / 4
+_PASS[[0, -1]] = np.eye(SIDE)[[0, -1]]
+_BLUR = np.linalg.matrix_power(_PASS, 4)
 
 _FLAT_LEVELS = 0.4
 _BLACK_LEVEL = 24
@@ -39,8 +44,8 @@ def fingerprint_of(blob: Blob, header: Header) -> bytes:
 
 def _bits(grey: Grey) -> bytes:
     # Taken twice, the difference leaves nothing of vignetting, which distinct pictures share.
-    detail = grey - blurred(grey, 4)
-    detail -= blurred(detail, 4)
+    detail = grey - _BLUR @ grey @ _BLUR.T
+    detail -= _BLUR @ detail @ _BLUR.T
     # Flat cells get bits by chance, so that plain pictures do not all look alike.
     chance = np.random.default_rng(xxhash.xxh3_64_intdigest(grey.tobytes())).random(grey.shape)
     bits = np.where(abs(detail) < _FLAT_LEVELS, chance < 0.5, detail > 0)

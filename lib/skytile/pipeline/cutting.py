@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 
 from skytile import images
@@ -61,6 +61,7 @@ def make_shard(
     return write_shard(dest, task.path, task.split, cuts())
 
 
+@cache
 def _keep_freed_memory() -> None:
     """Once glibc has seen a block this large freed, it reuses the buffers of one source for the
     next, rather than hand them back to the kernel and fault them in again."""

@@ -93,11 +93,10 @@ class LocalStore(Store):
     def create(self, path: str, data: bytes) -> bool:
         url = self.url_of(path)
 
-        def link(file: FileIO) -> None:
-            os.fsync(file.fileno())
+        def link(name: str) -> None:
             with suppress(FileExistsError):
                 try:
-                    os.link(file.name, url)
+                    os.link(name, url)
                 except PermissionError:
                     # FAT, exFAT and some mounts have no links; there, creating is not atomic.
                     with open(url, "xb") as target:
@@ -105,7 +104,8 @@ class LocalStore(Store):
 
         with _unfinished(url) as file:
             _append(file, url, [data])
-            retrying("write", url, partial(link, file))
+            retrying("write", url, file.close)
+            retrying("write", url, partial(link, file.name))
         return self.read(path) == data
 
     def delete(self, paths: Sequence[str]) -> None:

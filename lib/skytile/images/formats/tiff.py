@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,11 +24,12 @@ from skytile.images.formats.tiff_blanks import find_blank
 from skytile.images.formats.tiff_blocks import Blocks
 from skytile.images.formats.tiff_levels import Level, read_traits
 from skytile.images.limits import decoded_bytes
-from skytile.images.pictures import Picture, Pixels, Traits, decoded_picture, upright_header
+from skytile.images.pictures import Patch, Picture, Pixels, Traits, decoded_picture, upright_header
 
 WINDOWED_BYTES = 192 << 20  # decoded; more than any drone's frame
 MAX_BLOCK_BYTES = 128 << 20
 MAX_PAGES = 64
+_SKIMMED_BELOW = 0.05  # a scale at which only a fingerprint is wanted
 _ORIENTATION, _XMP = 274, 700
 _VITAL_TAGS = {258, 273, 279, 320, 324, 325, 338, 339, 347, *geotiff.TAGS}  # depth, blocks, colours
 
@@ -54,8 +56,19 @@ def open_picture(blob: Blob, scale: float) -> Picture:
     level = [levels[0], *(each for each in levels if each.extent[0] >= scale * width)][-1]
     if header.windowed:
         return level
+    if scale < _SKIMMED_BELOW and level is levels[0] and level.pages[0].size[1] <= 1 / scale:
+        return decoded_picture(_skimmed(level, scale), level.traits, header.orientation)
     [whole] = level.read(np.array([[0, 0, *level.extent]]))
     return decoded_picture(whole, level.traits, header.orientation)
+
+
+def _skimmed(level: Level, scale: float) -> Patch:
+    """Only as many rows as the small picture has, which leaves most strips undecoded."""
+    width, height = level.extent
+    count = math.ceil(height * scale)
+    rows = (np.arange(count) * 2 + 1) * height // (2 * count)
+    lines = level.read(np.array([[0, row, width, row + 1] for row in rows]))
+    return Patch(np.concatenate([line.pixels for line in lines]))
 
 
 def encode(pixels: Pixels, traits: Traits, transform: Sequence[float] | None) -> bytes:

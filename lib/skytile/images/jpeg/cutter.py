@@ -1,8 +1,10 @@
 """Chooses the cheapest way to each window's tile."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from skytile.core.arrays import Bytes, Ints
 from skytile.images.formats.jpeg_segments import with_end_marker
@@ -66,14 +68,23 @@ def coarse_luma(data: bytes) -> Bytes | None:
     stored = layout.geometry
     if layout.is_rgb or (stored.mcu_size != 8 * stored.samplings[0]).any():
         return None
-    if not (scan := _read(data, layout, start)):
+    if (values := _read_dc(data, layout, start)) is None:
         return None
     (columns, rows), (across, down) = stored.mcus, stored.samplings[0]
-    by_mcu = scan.dc.reshape(rows, columns, -1)[..., : across * down]
+    by_mcu = values.reshape(rows, columns, -1)[..., : across * down]
     dc = by_mcu.reshape(rows, columns, down, across).swapaxes(1, 2).reshape(rows * down, -1)
     width, height = -(-stored.size // 8)
     levels = (dc[:height, :width] * np.int32(layout.components[0].steps[0]) + 4) // 8 + 128
     return np.asarray(levels.clip(0, 255), np.uint8)
+
+
+def _read_dc(data: bytes, layout: Layout, start: int) -> NDArray[Any] | None:
+    if layout.progressive:
+        from skytile.images.jpeg.progressive import dc_values
+
+        return dc_values(with_end_marker(data, start), layout)
+    scan = _read(data, layout, start)
+    return scan.dc if scan else None
 
 
 def _read(data: bytes, layout: Layout, start: int) -> Scan | None:

@@ -41,15 +41,26 @@ class _Step(NamedTuple):
 
 def merge_scans(data: bytes, layout: Layout) -> Scan | None:
     """Good until this thread reads another. None for anything irregular, for libjpeg to judge."""
-    if layout.geometry.blocks > 8 * len(data):  # A block takes one bit at least.
-        return None
-    try:
-        found = _read(layout, _steps(data, layout))
-    except (KeyError, ValueError, struct.error):
+    if not (found := _sum_of_scans(data, layout, last=63)):
         return None
     found.ac[:, 0] = found.dc
     target = new_target("source", layout.geometry, np.array([0, 1, 1]))
     return target.scan if write_scan(target, found.ac) < LONGEST_STREAM else None
+
+
+def dc_values(data: bytes, layout: Layout) -> Ints | None:
+    """Of each block. Their scans are a small part of the file."""
+    found = _sum_of_scans(data, layout, last=0)
+    return found.dc if found else None
+
+
+def _sum_of_scans(data: bytes, layout: Layout, last: int) -> Coefficients | None:
+    if layout.geometry.blocks > 8 * len(data):  # A block takes one bit at least.
+        return None
+    try:
+        return _read(layout, [step for step in _steps(data, layout) if step.last <= last])
+    except (KeyError, ValueError, struct.error):
+        return None
 
 
 def _steps(data: bytes, layout: Layout) -> list[_Step]:
