@@ -10,7 +10,7 @@ from skytile.core.blob import MemoryBlob
 from skytile.core.errors import StorageError
 from skytile.images import probe
 from skytile.matching.fingerprints import fingerprint_of
-from support.pictures import saved
+from support import pictures
 from support.surveys import jpeg, labelled, split, split_files, texture
 
 SIZE = (320, 240)
@@ -173,4 +173,6 @@ def test_a_cheap_look_at_a_large_picture_stands_for_all_its_pixels(kind, options
         return np.unpackbits(np.frombuffer(fingerprint_of(blob, probe(blob)), np.uint8))
 
     pixels = np.asarray(image)
-    assert (bits(saved(pixels, kind, **options)) != bits(saved(pixels, "BMP"))).mean() < 0.05
+    assert (
+        bits(pictures.saved(pixels, kind, **options)) != bits(pictures.saved(pixels, "BMP"))
+    ).mean() < 0.05
