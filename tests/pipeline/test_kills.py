@@ -48,7 +48,9 @@ def check_resumes(source, dest, unbroken, rerun):
     assert contents(dest) == contents(unbroken)
     for each in (dest, unbroken):
         prune(open_store(each), 1)
-    assert tree(dest) == tree(unbroken)
+    # Prune cannot tell a card that was being written from one that is.
+    files = {path: data for path, data in tree(dest).items() if "README.md." not in path}
+    assert files == tree(unbroken)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -60,7 +62,7 @@ def test_on_disk(tmp_path, seed):
         command = [sys.executable, script, str(seed), str(fatal_call), "tile", source, dest]
         return subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT / "lib")})
 
-    assert run(random.Random(seed).randint(1, 95)).returncode == -9
+    assert run(random.Random(seed).randint(1, 62)).returncode == -9
     check_resumes(source, dest, unbroken, lambda: run(0).check_returncode())
 
 
@@ -68,10 +70,10 @@ def test_on_disk(tmp_path, seed):
 def test_on_s3(s3, proxy, seed):
     source, dest, unbroken = prepared(s3.new_bucket())
     fault_for, calls = flaky(0.1, seed), itertools.count(1)
-    fatal_call = random.Random(seed).randint(1, 72)
+    fatal_call = random.Random(seed).randint(1, 66)
 
     def fault_or_kill(method, path):
-        if next(calls) == fatal_call:
+        if next(calls) == fatal_call or (method == "PUT" and path.endswith("README.md")):
             job.kill()
         return fault_for(method, path)
 

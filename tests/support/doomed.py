@@ -1,6 +1,7 @@
 """Runs a job on a disk that fails one call in ten, and kills it at the nth change to that disk.
 
 usage: doomed.py SEED N JOB ARGUMENTS...
+A job with fewer changes is killed at its last, and 0 spares it.
 """
 
 import errno
@@ -13,11 +14,13 @@ import sys
 from skytile.commands import main
 
 rng, calls = random.Random(sys.argv[1]), itertools.count(1)
+fatal_call = int(sys.argv[2])
 
 
 def unreliable(function):
     def call(*arguments, **options):
-        if next(calls) == int(sys.argv[2]):
+        is_last = str(arguments[-1]).endswith("README.md")
+        if next(calls) == fatal_call or (fatal_call and is_last):
             os.kill(os.getpid(), signal.SIGKILL)
         if rng.random() < 0.1:
             code = rng.choice([errno.EIO, errno.ENOSPC, errno.ESTALE])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from skytile.dataset.claims import PRUNE, Claim, claimed_names, claims_of_runs
-from skytile.dataset.layout import DATA_FILE, SNAPSHOT, name_in, snapshot_path
+from skytile.dataset.layout import CLAIM, DATA_FILE, SNAPSHOT, name_in, snapshot_path
 from skytile.dataset.snapshot import load_snapshot, require_snapshot, snapshot_numbers
 from skytile.storage import Store
 from skytile.storage.local import UNFINISHED
@@ -21,7 +21,8 @@ def prune(store: Store, keep: int, *, dry_run: bool = False) -> Pruned:
     newest = require_snapshot(store).number
     numbers = snapshot_numbers(store)
     old, oldest_kept = numbers[:-keep], numbers[-keep:][0]
-    listed = store.list("shards") | store.list("manifests") | store.list("snapshots")
+    folders = ("shards", "manifests", "snapshots", "claims")
+    listed = {path: entry for folder in folders for path, entry in store.list(folder).items()}
     unused = _unused(
         store, [path for path in listed if _is_ours(path, newest)], oldest_kept, newest
     )
@@ -43,8 +44,8 @@ def prune(store: Store, keep: int, *, dry_run: bool = False) -> Pruned:
 
 def _is_ours(path: str, newest: int) -> bool:
     finished = UNFINISHED.sub("", path)
-    if snapshot := SNAPSHOT.fullmatch(finished):
-        return finished != path and int(snapshot[1]) <= newest
+    if numbered := SNAPSHOT.fullmatch(finished) or CLAIM.fullmatch(finished):
+        return finished != path and numbered[1] != PRUNE and int(numbered[1]) <= newest
     return bool(DATA_FILE.fullmatch(finished))
 
 
