@@ -186,4 +186,4 @@ def test_without_the_extra_each_job_names_it(command, monkeypatch):
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "torch", None)
     code, _, err = job(*command.split())
-    assert (code, "pip install '.[train]'" in err) == (1, True)
+    assert (code, 'pip install ".[train]"' in err) == (1, True)
