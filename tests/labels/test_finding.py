@@ -127,6 +127,8 @@ def test_a_rasters_boundary_and_catalogue_entry_are_not_labels():
         "served": ("/data/local-files/?d=n%5Ca.jpg", ["a.jpg"]),
         "no extension": ("a.v1", ["a.v1.JPG", "a.jpg"]),
         "converted since": ("a.png", ["a.jpg"]),
+        "converted from a rarer kind": ("a.JFIF", ["a.jpg"]),
+        "converted from a kind that is not read": ("a.heic", ["a.jpg"]),
         "extension decides": ("a.png", ["a.png", "a.jpg"]),
         "nearest": ("a.jpg", ["images/a.jpg", "n/a.jpg"]),
     },
@@ -214,6 +216,10 @@ def test_a_request_holds_only_its_images_share():
         "yaml lists": (
             {"data.yaml": "train: f0.txt\nval: f1.txt", "f0.txt": "./a.jpg", "f1.txt": "./b.jpg"},
             {"images/a.jpg": "train", "images/b.jpg": "val"},
+        ),
+        "yaml lists of rarer kinds": (
+            {"data.yaml": "train: f0.txt\nval: f1.txt", "f0.txt": "a.jfif", "f1.txt": "b.gtif"},
+            {"a.jfif": "train", "b.gtif": "val"},
         ),
         "one folder for all": ({"data.yaml": "train: images\nval: images"}, {"images/a.jpg": None}),
     },

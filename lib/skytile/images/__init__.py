@@ -1,9 +1,9 @@
 """Reading sources and cutting them into tiles, from bytes, wherever those are stored."""
 
+from skytile.core.suffixes import is_image, is_unsupported_image
 from skytile.images.cutting import cut, tile_transform, working_bytes
 from skytile.images.formats import probe
 from skytile.images.reading import decode, decode_rgb, read_rgb
-from skytile.images.suffixes import is_image, is_unsupported_image
 from skytile.images.tiles import Encoding, TileImage
 from skytile.images.tones import as_rgb8
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
+from skytile.core.suffixes import is_image, is_unsupported_image
 from skytile.labels import paths
 from skytile.labels.label_file import quoted
 from skytile.labels.layout import Layout
@@ -107,5 +108,5 @@ def _spellings(leaf: str) -> Iterable[str]:
     plain = paths.name_of(unquote(leaf).replace("\\", "/").removeprefix("?d=").partition("?")[0])
     yield plain
     yield (plain := paths.without_upload_prefix(plain))
-    if paths.is_image_name(plain):
+    if is_image(plain) or is_unsupported_image(plain):
         yield paths.stem_of(plain)

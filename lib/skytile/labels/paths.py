@@ -134,10 +134,6 @@ def may_list_classes(path: str) -> bool:
     return is_class_list(path) or name_of(path).endswith((".yaml", ".yml", "notes.json"))
 
 
-def is_image_name(text: str) -> bool:
-    return suffix_of(text.strip()) in (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
-
-
 def is_boundary(path: str) -> bool:
     return bool(_BOUNDARY.search(name_of(path)))
 

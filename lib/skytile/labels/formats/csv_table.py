@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from skytile.core.errors import BadFileError
+from skytile.core.suffixes import is_image
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile
 from skytile.labels.records import Format, Shared
@@ -78,7 +79,7 @@ def _looks_like_labels(top: list[list[str]]) -> bool:
     number = _NUMBER if headings else _WHOLE_NUMBER
     return not any(map(hint_at_log, headings)) and any(
         sum(bool(number.fullmatch(cell)) for cell in row) >= max(4, len(row) - 4)
-        and any(map(paths.is_image_name, row))
+        and any(is_image(cell.strip()) for cell in row)
         for row in top
     )
 

@@ -1,5 +1,6 @@
 """Lists of images, one to a line: Darknet's train.txt, VOC's ImageSets and those of data.yaml."""
 
+from skytile.core.suffixes import is_image
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile
 from skytile.labels.records import Format, Shared
@@ -9,7 +10,7 @@ from skytile.labels.signs import starts_with_box
 def read(file: LabelFile) -> Shared | None:
     if file.own or paths.is_class_list(file.path) or starts_with_box(file):
         return None
-    if not (paths.split_of_file(file.path, plain=True) or paths.is_image_name(file.first_row)):
+    if not (paths.split_of_file(file.path, plain=True) or is_image(file.first_row)):
         return None
     return Shared(file.path, members=list(file.rows.values()))
 
