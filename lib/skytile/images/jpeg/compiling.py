@@ -1,7 +1,8 @@
 """Turns a kernel into machine code. Only this module imports numba."""
 
-from collections.abc import Callable
-from functools import cache
+import itertools
+from collections.abc import Callable, Iterator
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numba
@@ -14,9 +15,13 @@ from numba.core.registry import cpu_target
 from numba.core.types.containers import BaseTuple
 from numba.core.types.misc import VarArg, unliteral
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin
+from numba.extending import intrinsic, lower_builtin
 
 from skytile.images.jpeg.kernels import CHECKS_BOUNDS, new_operations, new_parts
+
+# Fields of PyArrayObject, which are part of NumPy's ABI. Asking Python for them takes microseconds.
+_DATA_AT = object.__basicsize__
+_SHAPE_AT = _DATA_AT + 16
 
 
 class _PartLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -36,9 +41,47 @@ def compile_kernel(function: Callable[..., Any], arguments: tuple[Any, ...]) -> 
     while new_operations:
         _register_operation(new_operations.pop())
     with global_compiler_lock:
-        compiled = _compile(function, tuple(map(_type_of, arguments)), is_part=False)
+        entry = _entry_of(function, tuple(map(_type_of, arguments)))
+        compiled = _compile(entry, (types.CPointer(types.int64),), is_part=False)
         _, _, (object_file, _) = compiled.library.serialize_using_object_code()
     return b"\n".join([compiled.fndesc.llvm_func_name.encode(), object_file])
+
+
+def _entry_of(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Callable[[Any], Any]:
+    """A function that finds the kernel's arguments in a run of words, and calls it."""
+    signature = _compile(function, kinds, is_part=True).signature
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        words = (builder.load(cgutils.gep(builder, values[0], i)) for i in itertools.count())
+        arguments = [_value_from(context, builder, kind, words) for kind in kinds]
+        return _call_part(function, context, builder, signature, arguments)
+
+    call = intrinsic(lambda typing, words: (signature.return_type(words), emit))
+    return lambda words: call(words)
+
+
+def _value_from(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
+    if isinstance(kind, BaseTuple):
+        items = [_value_from(context, builder, each, words) for each in kind]
+        return context.make_tuple(builder, kind, items)
+    word = next(words)
+    if not isinstance(kind, types.Array):
+        return word
+
+    def word_at(address: Any, offset: int) -> Any:
+        place = builder.add(address, word.type(offset))
+        return builder.load(builder.inttoptr(place, word.type.as_pointer()))
+
+    sides = word_at(word, _SHAPE_AT)
+    shape = [word_at(sides, 8 * axis) for axis in range(kind.ndim)]
+    size = word.type(kind.dtype.bitwidth // 8)
+    strides = [reduce(builder.mul, shape[axis + 1 :], size) for axis in range(kind.ndim)]
+    made = context.make_array(kind)(context, builder)
+    data = builder.inttoptr(word_at(word, _DATA_AT), made.data.type)
+    context.populate_array(
+        made, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None
+    )
+    return made._getvalue()
 
 
 @cache
@@ -99,12 +142,16 @@ def _register(function: Any, signature_of: Callable[..., Any], emit: Callable[..
 
 
 def _register_part(part: Callable[..., Any]) -> None:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        compiled = _compile(part, signature.args, is_part=True)
-        context.add_linking_libs([compiled.library])
-        return context.call_internal(builder, compiled.fndesc, signature, values)
-
+    emit = partial(_call_part, part)
     _register(part, lambda kinds: _compile(part, kinds, is_part=True).signature, emit)
+
+
+def _call_part(
+    part: Callable[..., Any], context: Any, builder: Any, signature: Any, values: Any
+) -> Any:
+    compiled = _compile(part, signature.args, is_part=True)
+    context.add_linking_libs([compiled.library])
+    return context.call_internal(builder, compiled.fndesc, signature, values)
 
 
 def _register_operation(operation: Callable[..., Any]) -> None:

@@ -8,6 +8,7 @@ import ctypes
 import os
 import sys
 import threading
+from array import array
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, wraps
@@ -59,31 +60,34 @@ def kernel(function: Function) -> Function:
     def call(*arguments: Any) -> Any:
         words: list[int] = []
         kinds = _flatten(arguments, words)
-        with _loading:
-            if kinds not in loaded:
-                loaded[kinds] = _link(_code_for(function, kinds, arguments), len(words))
-        result, error = (ctypes.c_int64 * (results or 1))(), ctypes.c_void_p()
-        if loaded[kinds](result, ctypes.byref(error), *words) > 0:
+        if not (native := loaded.get(kinds)):
+            with _loading:
+                if kinds not in loaded:
+                    loaded[kinds] = _link(_code_for(function, kinds, arguments))
+            native = loaded[kinds]
+        # One buffer, as ctypes is slow over each argument: the results, an error, then the words.
+        frame = array("q", [0] * (results + 2) + words)
+        address = frame.buffer_info()[0]
+        if native(address, address + 8 * (results + 1), address + 8 * (results + 2)) > 0:
             raise IndexError(f"{function.__name__} went out of bounds")
-        return tuple(result) if results else result[0]
+        return tuple(frame[:results]) if results else frame[0]
 
     vars(call)["loaded"] = loaded
     return cast(Function, call)
 
 
 def _flatten(values: tuple[Any, ...], words: list[int]) -> tuple[Any, ...]:
-    """Add the values to `words` as numba's calling convention has them; return their types."""
+    """Add to `words` each integer, and the address of each array object; return their types."""
     kinds: list[Any] = []
     for value in values:
         if isinstance(value, np.ndarray):
             assert value.flags.c_contiguous
-            words += (0, 0, value.size, value.itemsize, value.ctypes.data)
-            words += value.shape + value.strides
+            words.append(id(value))
             kinds.append((value.dtype, value.ndim))
         elif isinstance(value, tuple):
             kinds.append(_flatten(value, words))
         else:
-            words.append(int(value))
+            words.append(value)
             kinds.append(None)
     return tuple(kinds)
 
@@ -132,7 +136,7 @@ def _announce() -> None:
     print("Compiling the JPEG cutter for this machine, which takes some seconds", file=sys.stderr)
 
 
-def _link(code: bytes, words: int) -> Any:
+def _link(code: bytes) -> Any:
     symbol, _, object_file = code.partition(b"\n")
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
@@ -142,7 +146,6 @@ def _link(code: bytes, words: int) -> Any:
     engine.finalize_object()
     address = engine.get_function_address(symbol.decode())
     assert address
-    parameters = [ctypes.c_void_p] * 2 + [ctypes.c_int64] * words
-    native: Any = ctypes.CFUNCTYPE(ctypes.c_int32, *parameters)(address)
+    native: Any = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)(address)
     native.engine = engine  # which owns the code
     return native
