@@ -166,6 +166,10 @@ def test_labels_of_the_stored_size_name_exif(orientation):
                 "table-xywh": ("car", 1140, 20, 1152, 40),
             },
         ),
+        "x and y of another image that fit only as centres": (
+            {"t.csv": "image,x,y,w,h,label\na,25,40,30,40,car\nb,1140,20,20,20,car"},
+            {"table-centre": CAR, "table-xywh": ("car", 25, 40, 55, 80)},
+        ),
         "x and y as fractions": (
             {"t.csv": "image,x,y,w,h,label\na,.75,.25,.0625,.1,car"},
             {"table-centre": ("car", *ROW_BOX)},
@@ -218,7 +222,7 @@ def test_a_fault_sets_aside_only_the_images_that_it_touches(files):
             {"t.parquet": parquet(bounds=["1 1 9 9"])},
             "unpacked",
         ),
-        "rows": ("tables.survey", "MAX_TABLE_ROWS", {"t.csv": HEADING + "a\n" * 3}, "over 2 rows"),
+        "rows": ("tables.table", "MAX_TABLE_ROWS", {"t.csv": HEADING + "a\n" * 3}, "over 2 rows"),
     },
 )
 def test_limits(monkeypatch, module, limit, files, cause):

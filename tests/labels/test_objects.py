@@ -24,9 +24,15 @@ from support.scenes import (
 CAR = ("car", 10, 20, 40, 60)
 BBOX = {"bbox": [10, 20, 30, 40]}
 HEADING = "image,xmin,ymin,xmax,ymax,label\n"
+XYWH = "image,x,y,width,height,label\n"
 DIAMOND = [600, 100, 660, 160, 600, 220, 540, 160]
 CLIPPED = "boxes clipped to the image"
 FLAT = "boxes with no area discarded"
+
+
+def polygon(*points, first=1):
+    tags = (f"<x{n}>{x}</x{n}><y{n}>{y}</y{n}>" for n, (x, y) in enumerate(points, first))
+    return f"<polygon>{''.join(tags)}</polygon>"
 
 
 def table(text):
@@ -52,6 +58,30 @@ def table(text):
         "yolo, keypoints with no visibility": (
             {"a.txt": f"{ROW[:-1]} .7 .2", "data.yaml": "kpt_shape: [1, 2]\nnames: [car]"},
             [("car", *ROW_BOX)],
+        ),
+        "yolo, keypoints with no data.yaml": (
+            {"a.txt": f"{ROW[:-1]} .73 .22 .77 .28 0 0"},
+            [("0", *ROW_BOX)],
+        ),
+        "yolo, one keypoint with no data.yaml": (
+            {"a.txt": f"{ROW[:-1]} .73 .22"},
+            [("0", *ROW_BOX)],
+        ),
+        "yolo, keypoints beside a plain box": (
+            {"a.txt": f"{ROW}{ROW[:-1]} .73 .22 .77 .28"},
+            [("0", *ROW_BOX)] * 2,
+        ),
+        "yolo, predicted keypoints": (
+            {"a.txt": f"{ROW[:-1]} .73 .22 .98 .77 .28 .91 .87"},
+            [("0", *ROW_BOX)],
+        ),
+        "yolo, a large object with no visibility of 2": (
+            {"a.txt": "0 .5 .5 .5 .5 .4 .3 1 0 0 0 .6 .7 1"},
+            [("0", 288, 160, 864, 480)],
+        ),
+        "yolo, a polygon that ends in the image's corner": (
+            {"a.txt": "0 .75 .75 .875 .75 1 .8 1 1 .75 1"},
+            [("0", 864, 480, 1152, 640)],
         ),
         "yolo, joined files": ({"a.txt": f"\ufeff{ROW}" * 2}, [("0", *ROW_BOX)] * 2),
         "names escaped as in json": (
@@ -194,6 +224,34 @@ def table(text):
             table("image,centre x (px),centre y (px),w,h,label\na,25,40,30,40,car"),
             [CAR],
         ),
+        "table, centres of odd sides": (
+            table(f"{XYWH}a,25,40,30,40,car\nb,100.5,90,31,40,car"),
+            [CAR],
+        ),
+        "table, centres of boxes that stop at the edge": (
+            table(f"{XYWH}a,25,40,30,40,car\nb,5,90,10,8,car\nb,90,6,8,12,car\nc,7,50,14,8,car"),
+            [CAR],
+        ),
+        "table, roboflow's predictions": (
+            table("image,x,y,width,height,class,detection_id\na,25,40,30,40,car,7f"),
+            [CAR],
+        ),
+        "table, corners on half pixels": (
+            table(f"{XYWH}a,10,20,30,40,car\nb,100.5,90.5,31,40,car"),
+            [CAR],
+        ),
+        "table, corners in round numbers": (
+            table(f"{XYWH}a,100,100,200,200,car\nb,50,50,100,100,car\nb,10,10,20,20,car"),
+            [("car", 100, 100, 300, 300)],
+        ),
+        "table, corners with another image's box over the edge": (
+            table(f"{XYWH}a,10,20,30,40,car\nb,1140,20,20,20,car"),
+            [CAR],
+        ),
+        "table, corners with a larger image's box": (
+            table(f"{XYWH}a,100,200,30,40,car\nb,3000,200,20,20,car"),
+            [("car", 100, 200, 130, 240)],
+        ),
         "table, fractions": (table(f"{HEADING}a,0,0,.5,.5,car"), [("car", 0, 0, 576, 320)]),
         "table, bbox that can only be sizes": (
             table('image_id,bbox\na,"[100, 20, 30, 40]"'),
@@ -252,6 +310,11 @@ def test_boxes(files, boxes):
             [CAR],
             {"images whose labels give no size": 1},
         ),
+        "useless outline in voc": (
+            {"a.xml": voc([("car", 11, 21, 40, 60)], extra=polygon((10, 20), (40, "?"), (9, 9)))},
+            [CAR],
+            {"outlines that could not be used, whose boxes were kept": 1},
+        ),
         "useless outline": (
             {"c.json": coco([{**BBOX, "segmentation": {"counts": [1, 2], "size": [1, 3]}}])},
             [CAR],
@@ -301,6 +364,55 @@ def test_four_yolo_points(hint, outlined, oriented):
     assert (objects.outlines is not None, objects.corners is not None) == (outlined, oriented)
     shape = objects.outlines[0][0] if outlined else objects.corners[0]
     assert shape == pytest.approx(DIAMOND)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_small_objects_are_told_apart_as_poses_and_polygons(seed):
+    random = np.random.default_rng(seed)
+    for count in (1, 2, 3, 17):
+        centres, sizes = random.uniform(0.1, 0.9, (3, 1, 2)), random.uniform(0.01, 0.05, (3, 1, 2))
+        keypoints = centres + sizes * random.uniform(-0.5, 0.5, (3, count, 2))
+        angles = np.sort(random.uniform(0, 2 * np.pi, count + 2))
+        polygons = centres + sizes / 2 * np.column_stack([np.cos(angles), np.sin(angles)])
+        posed, outlined = (
+            Folder({"a.txt": "\n".join(f"0 {' '.join(map(str, each.ravel()))}" for each in rows)})
+            .labels()
+            .objects
+            for rows in (np.hstack([centres, sizes, keypoints]), polygons)
+        )
+        boxes = np.hstack([centres - sizes / 2, centres + sizes / 2]) * (1152, 640)
+        assert posed.outlines is None
+        assert posed.xyxy == pytest.approx(boxes.reshape(3, 4))
+        assert np.ravel(list(outlined.outlines)) == pytest.approx((polygons * (1152, 640)).ravel())
+
+
+def test_a_large_pose_is_unclear_until_one_of_the_ways_out_is_taken():
+    files = {"a.txt": "0 .5 .5 .5 .5 .3 .4 .7 .7 .7 .3 .4 .7"}
+    assert all(way in Folder(files).message() for way in ("a.txt:", "kpt_shape", "yolo-polygon"))
+    told = Folder({**files, "data.yaml": "kpt_shape: [4, 2]"})
+    assert told.boxes() == [("0", 288, 160, 864, 480)]
+    assert Folder(files, hint="yolo-polygon").boxes() == [("0", 345.6, 192, 806.4, 448)]
+
+
+TRIANGLE = (10, 20), (40, 20.5), (25, 60)
+
+
+@cases(
+    ("polygons", "box", "parts"),
+    {
+        "from 0, in a box from 1": (polygon(*TRIANGLE), True, [TRIANGLE]),
+        "from 1, like its box": (polygon(*np.add(TRIANGLE, 1)), True, [TRIANGLE]),
+        "points numbered from 0": (polygon(*TRIANGLE, first=0), True, [TRIANGLE]),
+        "over nine points": (polygon(*TRIANGLE * 4), True, [TRIANGLE * 4]),
+        "two parts": (polygon(*TRIANGLE) * 2, True, [TRIANGLE] * 2),
+        "no box": (polygon(*TRIANGLE), False, [TRIANGLE]),
+    },
+)
+def test_voc_polygons(polygons, box, parts):
+    text = voc([("car", 11, 21, 40, 60)], extra=polygons)
+    folder = Folder({"a.xml": text if box else text.replace("bndbox", "other")})
+    assert folder.boxes() == [CAR]
+    assert list(folder.labels().objects.outlines) == [[np.ravel(part).tolist() for part in parts]]
 
 
 def test_an_outline_in_two_parts_is_one_object_with_its_bbox():

@@ -145,6 +145,18 @@ def _voc():
     return voc([(name, x0 + 1, y0 + 1, x1, y1) for name, x0, y0, x1, y1 in BOXES])
 
 
+def _voc_with_polygons():
+    text = _voc()
+    for _, *box in BOXES:
+        tags = (f"<x{n}>{x}</x{n}><y{n}>{y}</y{n}>" for n, (x, y) in enumerate(ring(*box), 1))
+        text = text.replace("</bndbox></o", f"</bndbox><polygon>{''.join(tags)}</polygon></o", 1)
+    return text
+
+
+def _yolo_pose(name, x0, y0, x1, y1):
+    return _joined(_yolo(name, x0, y0, x1, y1), x0 / WIDTH, y0 / HEIGHT, x1 / WIDTH, y1 / HEIGHT)
+
+
 _CLASSES = "car\nbus\n"
 _NOTES = json.dumps({"categories": [{"id": i, "name": name} for i, name in enumerate(NAMES)]})
 _VISDRONE = {"car": 4, "bus": 9}
@@ -182,6 +194,7 @@ SCENES = {
             "data.yaml": "names: [car, bus]\n",
         },
     ),
+    "yolo pose": ("a.jpg", lambda: {"a.txt": _lines(_yolo_pose), "classes.txt": _CLASSES}),
     "coco boxes": ("a.jpg", lambda: {"_annotations.coco.json": _coco("a.jpg")}),
     "coco polygons": (
         "images/default/a.jpg",
@@ -189,6 +202,7 @@ SCENES = {
     ),
     "coco masks": ("images/a.jpg", lambda: {"result.json": _coco("images\\1/a.jpg", _mask)}),
     "voc beside": ("a.jpg", lambda: {"a.xml": _voc()}),
+    "voc polygons": ("a.jpg", lambda: {"a.xml": _voc_with_polygons()}),
     "voc devkit": ("JPEGImages/a.jpg", lambda: {"Annotations/a.xml": _voc()}),
     "dota": (
         "images/a.jpg",

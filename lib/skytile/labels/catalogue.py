@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 
 from skytile.labels import paths
 from skytile.labels.classes import ClassList, nearest_class_list
 from skytile.labels.given_splits import first_split, listed_splits
 from skytile.labels.label_file import quoted
 from skytile.labels.layout import Layout
-from skytile.labels.matching import Matcher, ambiguous
+from skytile.labels.matching import Matcher, Matches, ambiguous
 from skytile.labels.records import Shared
 from skytile.labels.request import Claim, Request
 
@@ -33,8 +34,9 @@ class Catalogue:
         self._shared = shared
         self._hint = hint
         self._matcher = cache(lambda scope: Matcher(layout, scope))
+        # By image: each file that speaks of it, and its name there if the file gives one
         self._listings: dict[str, list[tuple[Shared, str | None]]] = defaultdict(list)
-        self._problems: dict[str, str] = {}
+        self._problems: dict[str, str] = {}  # by image
         self._doubts: dict[str, str] = {}  # by file
         self._surroundings: dict[str, _Surroundings] = {}
         self._remarks: dict[str, list[str]] = defaultdict(list)
@@ -82,7 +84,9 @@ class Catalogue:
             self._doubts[path] = file.problem
             self._remarks[path].append(file.problem)
         elif file.entries:
-            for image, name in self._match(path, file.entries, insist=True).items():
+            matches = self._match(path, file.entries)
+            self._problems.update(matches.problems)
+            for image, name in matches.names.items():
                 self._listings[image].append((file, name))
         elif file.entry and not file.mapped:
             self._enter_nameless(file)
@@ -101,20 +105,19 @@ class Catalogue:
             self._remarks[file.path].append(self._doubts[file.path])
 
     def _members(self, path: str) -> Iterable[str]:
-        return self._match(path, dict.fromkeys(self._shared[path].members), insist=False)
+        """The images of a split list. An unclear name in one sets no image aside."""
+        matches = self._match(path, dict.fromkeys(self._shared[path].members))
+        self._remarks[path] += islice(matches.problems.values(), 1)
+        return matches.names
 
-    def _match(self, path: str, names: Iterable[str], insist: bool) -> dict[str, str]:
+    def _match(self, path: str, names: Iterable[str]) -> Matches:
         matches = self._matcher(self._layout.scope(path)).match(path, names)
         if missing := matches.missing:
             count, example = len(missing), quoted(missing[0])
             self._remarks[path].append(
                 f"{path} lists images that were not found: {count:,}, such as {example}"
             )
-        if insist:
-            self._problems.update(matches.problems)
-        elif matches.problems:
-            self._remarks[path].append(next(iter(matches.problems.values())))
-        return matches.names
+        return matches
 
     def _around(self, image: str) -> _Surroundings:
         folder = paths.folder_of(image)

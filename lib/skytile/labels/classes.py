@@ -21,6 +21,7 @@ class ClassList:
 
 def nearest_class_list(layout: Layout, place: Place, files: Sequence[Shared]) -> ClassList | None:
     def nearness(file: Shared) -> tuple[int, bool, int]:
+        """The deepest is nearest, and among those, the one in the image's own split."""
         scope = layout.scope(file.path)
         return len(paths.without_splits(scope)), scope == place[: len(scope)], len(scope)
 

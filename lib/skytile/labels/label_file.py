@@ -26,7 +26,7 @@ class UnparsedFileError(BadFileError):
 class LabelFile:
     path: str
     data: bytes
-    hint: str | None = None
+    hint: str | None = None  # --label-format
     own: bool = False  # named after an image
     keypoints: bool = False  # its data.yaml says that rows end in keypoints
 
@@ -72,7 +72,7 @@ class LabelFile:
     def json(self) -> dict[str, msgspec.Raw]:
         """The members of a JSON object, unparsed. Any other JSON has none."""
         if not self.data.isascii() or b"\0" in self.data[:4]:
-            _ = self.text
+            _ = self.text  # Only for its message, if the file is not UTF-8.
         body = self.data.removeprefix(codecs.BOM_UTF8)
         if b"NaN" in body:  # Python writes it, though JSON has no such thing.
             body = _NAN.sub(rb"\1null", body)

@@ -13,7 +13,10 @@ _Stems = dict[str, list[str]]
 
 
 class Layout:
-    """Pairs files with images. Folders pair when they are at one `Place`, and files by stem."""
+    """Pairs files with images. Folders pair when they are at one `Place`, and files by stem.
+
+    `named` says that the files are from a place given by --labels.
+    """
 
     def __init__(self, images: Sequence[str], files: Sequence[str], named: bool = False) -> None:
         self._named = named

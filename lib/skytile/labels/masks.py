@@ -12,7 +12,7 @@ def mask_outline(counts: str | list[int], size: tuple[int, int]) -> Outline:
     import shapely
 
     width, height = size
-    if len(counts) > 6 * MAX_MASK_RUNS:
+    if len(counts) > 6 * MAX_MASK_RUNS:  # Six letters hold a run of 2**29 pixels.
         return []
     runs = _unpack(counts) if isinstance(counts, str) else counts
     if len(runs) > MAX_MASK_RUNS or min(runs, default=-1) < 0 or sum(runs) != width * height:
@@ -40,8 +40,9 @@ def _unpack(text: str) -> list[int]:
         shift += 5
         if shift > 64:
             return []
-        if not code & 32:
-            value -= (code & 16) >> 4 << shift
+        if not code & 32:  # the run's last letter
+            if code & 16:  # its sign
+                value -= 1 << shift
             runs.append(value + (runs[-2] if len(runs) > 2 else 0))
             value = shift = 0
     return runs

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from skytile.core.errors import BadFileError
 from skytile.core.header import Header
@@ -10,6 +10,9 @@ from skytile.core.objects import Objects
 from skytile.labels.label_file import LabelFile
 
 UNNAMED_CLASS = "object"
+UNUSABLE_OUTLINES = "outlines that could not be used, whose boxes were kept"
+
+_Name = TypeVar("_Name", str, int)
 
 
 class UnclearFileError(BadFileError):
@@ -79,7 +82,7 @@ def error_at(path: str, unit: str, position: int, message: str) -> BadFileError:
     return BadFileError(f"{where}: {message}")
 
 
-def index_names(given: Sequence[str]) -> tuple[tuple[str, ...], list[int]]:
+def index_names(given: Sequence[_Name]) -> tuple[tuple[_Name, ...], list[int]]:
     """The distinct names in order, and the position of each given one among them."""
     names = tuple(sorted(set(given)))
     position = {name: index for index, name in enumerate(names)}

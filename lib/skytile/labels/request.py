@@ -9,6 +9,7 @@ from skytile.core.errors import BadFileError
 from skytile.core.header import Header
 from skytile.core.objects import Labels, Objects
 from skytile.labels import paths
+from skytile.labels.agreement import Account, agreed
 from skytile.labels.classes import ClassList, with_class_list
 from skytile.labels.cleaning import clean
 from skytile.labels.label_file import LabelFile, UnparsedFileError, quoted
@@ -16,43 +17,28 @@ from skytile.labels.reading import read_file
 from skytile.labels.records import Entry, UnclearFileError
 from skytile.labels.signs import may_hold_labels
 
-# One pixel between zero- and one-based tools, and a half for those that round.
-_AGREEMENT_PX = 1.51
-
 
 @dataclass(frozen=True, slots=True)
 class Claim:
+    """A file that speaks of the image, and has yet to be read against its header."""
+
     path: str
     format: str
     entry: Entry
 
 
 @dataclass(frozen=True, slots=True)
-class _Reading:
-    claim: Claim
-    labels: Labels
-    numbered: bool
-
-    @property
-    def merit(self) -> tuple[bool, ...]:
-        """Among readings that agree: names, then shapes, then pixels known to be zero-based."""
-        objects = self.labels.objects
-        shaped = objects.outlines is not None or objects.corners is not None
-        return not self.numbered, shaped, self.claim.format != "voc"
-
-
-@dataclass(frozen=True, slots=True)
 class Request:
     image: str
     given_split: str | None
-    own: tuple[str, ...]
-    claims: tuple[Claim, ...]
+    own: tuple[str, ...]  # the files that are named after the image
+    claims: tuple[Claim, ...]  # of shared files
     classes: ClassList | None
     keypoints: bool
-    hint: str | None
-    problem: str | None
+    hint: str | None  # --label-format
+    problem: str | None  # sets the image aside, whatever its files say
     doubt: str | None  # a file in scope that could not be read
-    empty_by_default: bool
+    empty_by_default: bool  # with no labels it is empty, rather than unlabelled
 
     def resolve(self, header: Header, read: Callable[[str], bytes]) -> Labels | None:
         """The image's labels, or None if it is unlabelled. BadFileError sets it aside."""
@@ -62,11 +48,12 @@ class Request:
         claims += self.claims
         wanted = (self.hint or "").partition("-")[0]
         doubts = [self.doubt] if self.doubt else []
-        for chosen in (True, False):
-            group = [claim for claim in claims if (claim.format == wanted) == chosen]
-            with np.errstate(all="ignore"):  # Cleaning reports what overflows.
-                if group and (readings := self._read(group, header, doubts)):
-                    return _agreed(readings)
+        chosen = [claim for claim in claims if claim.format == wanted]
+        others = [claim for claim in claims if claim.format != wanted]
+        with np.errstate(all="ignore"):  # Cleaning reports what overflows.
+            accounts = self._read(chosen, header, doubts) or self._read(others, header, doubts)
+        if accounts:
+            return agreed(accounts)
         if doubts:
             raise BadFileError(doubts[0])
         if not self.empty_by_default:
@@ -96,8 +83,9 @@ class Request:
         entry = found.entry or next(iter(found.entries.values()), None)
         return Claim(path, found.format, entry) if entry else None
 
-    def _read(self, claims: list[Claim], header: Header, doubts: list[str]) -> list[_Reading]:
-        readings = []
+    def _read(self, claims: list[Claim], header: Header, doubts: list[str]) -> list[Account]:
+        """Add to `doubts` the cause of each file that is unclear."""
+        accounts = []
         for claim in claims:
             try:
                 draft = claim.entry.draft(header)
@@ -106,8 +94,9 @@ class Request:
                 continue
             if draft:
                 draft = with_class_list(draft, self.classes)
-                readings.append(_Reading(claim, clean(draft, header), draft.numbered))
-        return readings
+                labels = clean(draft, header)
+                accounts.append(Account(claim.path, claim.format, labels, draft.numbered))
+        return accounts
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,45 +111,3 @@ class _Refusal:
 
 def _surely_labels(file: LabelFile) -> bool:
     return paths.suffix_of(file.path) == ".txt" or may_hold_labels(file)
-
-
-def _agreed(readings: list[_Reading]) -> Labels:
-    best = max(readings, key=lambda reading: reading.merit)
-    for other in readings:
-        if other is not best and not _agree(best, other):
-            first, second = best.claim, other.claim
-            remedy = (
-                "merge them, remove one, or name one with --labels"
-                if first.format == second.format
-                else f"choose with --label-format {first.format} or {second.format}"
-            )
-            raise BadFileError(
-                f"{first.path} and {second.path} give different objects "
-                f"({len(best.labels.objects)} and {len(other.labels.objects)}); {remedy}"
-            )
-    return best.labels
-
-
-def _agree(*readings: _Reading) -> bool:
-    """Whether two readings have the same objects, in any order."""
-    by_name = not any(reading.numbered for reading in readings)
-    codes: dict[str, int] = {}
-    points = []
-    for reading in readings:
-        labels = reading.labels
-        # Some formats cannot mark regions to ignore, and leave them out.
-        objects = labels.objects[~labels.objects.ignored]
-        code = np.array([codes.setdefault(name, len(codes)) for name in labels.names], float)
-        apart = code[objects.category] * 2 * _AGREEMENT_PX * by_name
-        points.append(np.column_stack([objects.xyxy, apart]))
-    first, second = points
-    if len(first) != len(second):
-        return False
-    if (np.abs(first - second) <= _AGREEMENT_PX).all():
-        return True
-    from scipy.spatial import KDTree
-
-    return all(
-        KDTree(one).query(other, p=np.inf)[0].max() <= _AGREEMENT_PX
-        for one, other in ((first, second), (second, first))
-    )

@@ -8,6 +8,7 @@ import numpy as np
 
 from skytile.core.arrays import Floats
 from skytile.core.objects import Objects, Outline
+from skytile.labels.limits import FARTHEST_PX
 
 NO_CORNERS = (math.nan,) * 8
 
@@ -55,6 +56,10 @@ def bounds_of(outline: Sequence[Sequence[float]]) -> tuple[float, float, float, 
 
 def is_ring(part: Sequence[float]) -> bool:
     return len(part) >= 6 and len(part) % 2 == 0
+
+
+def usable_rings(parts: Outline) -> Outline:
+    return [part for part in parts if is_ring(part) and all(abs(v) < FARTHEST_PX for v in part)]
 
 
 def turned_box(xyxy: Sequence[float], radians: float) -> list[float]:

@@ -12,10 +12,9 @@ from skytile.core.errors import BadFileError
 from skytile.core.header import Header
 from skytile.core.objects import Outline
 from skytile.labels.label_file import LabelFile, quoted
-from skytile.labels.limits import FARTHEST_PX
 from skytile.labels.masks import mask_outline
-from skytile.labels.records import NOT_LABELS, Draft, Format, Shared, error_at
-from skytile.labels.shapes import NO_CORNERS, ObjectList, is_ring, turned_box
+from skytile.labels.records import NOT_LABELS, UNUSABLE_OUTLINES, Draft, Format, Shared, error_at
+from skytile.labels.shapes import NO_CORNERS, ObjectList, turned_box, usable_rings
 
 _Id = int | float | str | None
 _UNIT = "annotation"
@@ -90,7 +89,7 @@ class _Slice:
             _UNIT,
             listed=True,
             size=self._size(),
-            notes={"outlines that could not be used, whose boxes were kept": unusable},
+            notes={UNUSABLE_OUTLINES: unusable},
         )
 
     def _category(self, annotation: _Annotation) -> int:
@@ -239,7 +238,7 @@ def _outline(segmentation: Any, header: Header) -> Outline:
         parts = msgspec.convert(segmentation, list[list[float]], strict=False)
     except msgspec.ValidationError:
         return []
-    return [part for part in parts if is_ring(part) and all(abs(v) < FARTHEST_PX for v in part)]
+    return usable_rings(parts)
 
 
 FORMAT = Format((".json",), read)

@@ -13,7 +13,7 @@ from skytile.labels.label_file import LabelFile
 from skytile.labels.records import Format, Shared
 from skytile.labels.tables.columns import find_columns, hint_at_labels, hint_at_log
 from skytile.labels.tables.rows import Row
-from skytile.labels.tables.survey import refuse_if_labels, survey
+from skytile.labels.tables.table import read_table, refuse_if_labels
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 20
@@ -35,7 +35,8 @@ def read(file: LabelFile) -> Shared | None:
             except ValueError as error:
                 raise file.error(line, str(error)) from None
             if columns:
-                return survey(file, columns, _rows(file, mark, line, headings), "line", mark == ";")
+                rows = _rows(file, mark, line, headings)
+                return read_table(file, columns, rows, "line", commas_likely=mark == ";")
     if not is_text:
         likely = any([_JSON_CELLS.search(file.glimpse), *map(_looks_like_labels, tops.values())])
         refuse_if_labels(file, next(filter(None, head), ""), likely)

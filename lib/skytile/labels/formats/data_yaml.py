@@ -11,7 +11,9 @@ from skytile.labels.records import Format, Shared
 
 def read(file: LabelFile) -> Shared | None:
     settings = _load(file)
-    if "names" not in settings and not {"train", "val"} <= settings.keys():
+    # A pose model's own YAML has `kpt_shape` too.
+    posed = "kpt_shape" in settings and paths.stem_of(file.path) == "data"
+    if not (posed or "names" in settings or {"train", "val"} <= settings.keys()):
         return None
     splits = {
         split: [each for each in _as_list(value) if isinstance(each, str)]

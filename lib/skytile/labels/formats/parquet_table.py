@@ -8,7 +8,7 @@ from skytile.labels.limits import MAX_FILE_BYTES
 from skytile.labels.records import Format, Shared
 from skytile.labels.tables.columns import Columns, find_columns, hint_at_labels
 from skytile.labels.tables.rows import Row
-from skytile.labels.tables.survey import check_row_count, refuse_if_labels, survey
+from skytile.labels.tables.table import check_row_count, read_table, refuse_if_labels
 
 _WKB_POLYGONS = (b"\1\3\0\0\0", b"\1\6\0\0\0", b"\0\0\0\0\3", b"\0\0\0\0\6")
 
@@ -24,7 +24,7 @@ def read(file: LabelFile) -> Shared | None:
             refuse_if_labels(file, ", ".join(headings), hint_at_labels(headings))
             return None
         check_row_count(file, table.metadata.num_rows)
-        return survey(file, columns, _rows(file, table, headings, columns), "row")
+        return read_table(file, columns, _rows(file, table, headings, columns), "row")
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise file.error(None, f"cannot be read as Parquet ({cause}); write it again") from None

@@ -2,12 +2,15 @@
 
 import math
 import re
+from functools import partial
 from typing import TYPE_CHECKING
 
+from skytile.core.objects import Outline
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile, quoted
-from skytile.labels.records import Draft, Format, Shared, index_names
-from skytile.labels.shapes import ObjectList, turned_box
+from skytile.labels.records import UNUSABLE_OUTLINES, Draft, Format, Shared, index_names
+from skytile.labels.shapes import ObjectList, bounds_of, turned_box, usable_rings
+from skytile.labels.tables.cells import is_true
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -26,10 +29,11 @@ def read(file: LabelFile) -> Shared | None:
     lines = _lines(file, len(elements))
     shapes = ObjectList()
     given = []
+    unusable = 0
     for line, element in zip(lines, elements, strict=True):
         try:
             given.append(_text(element, "name"))
-            _add(shapes, element)
+            unusable += _add(shapes, element)
         except ValueError as error:
             raise file.error(line, f"{error}; correct this <object>") from None
     try:
@@ -37,29 +41,54 @@ def read(file: LabelFile) -> Shared | None:
     except ValueError as error:
         raise file.error(None, f"{error}; correct it") from None
     names, category = index_names(given)
-    draft = Draft(file.path, shapes.objects(category), names, lines, size=size)
+    notes = {UNUSABLE_OUTLINES: unusable}
+    draft = Draft(file.path, shapes.objects(category), names, lines, size=size, notes=notes)
     if file.own:
         return Shared(file.path, "voc", entry=draft)
     image = _text(root, "filename", paths.stem_of(file.path))
     return Shared(file.path, "voc", entries={image: draft})
 
 
-def _add(shapes: ObjectList, element: "Element") -> None:
-    difficult = _text(element, "difficult", "0").lower() in ("1", "1.0", "true", "yes")
+def _add(shapes: ObjectList, element: "Element") -> bool:
+    """Add one object. Return whether it had an outline that could not be used."""
+    add = partial(shapes.add, difficult=is_true(_text(element, "difficult", "0")))
     if element.find("robndbox") is not None:  # roLabelImg's oriented box
         x, y, width, height, radians = (
             _number(element, f"robndbox/{tag}") for tag in ("cx", "cy", "w", "h", "angle")
         )
         unturned = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        shapes.add(corners=turned_box(unturned, radians), difficult=difficult)
-        return
+        add(corners=turned_box(unturned, radians))
+        return False
+    outline = _outline(element)
+    if outline and element.find("bndbox") is None:
+        add(outline=outline)
+        return False
     x0, y0, x1, y1 = (_number(element, f"bndbox/{tag}") for tag in ("xmin", "ymin", "xmax", "ymax"))
     xyxy = _zero_based(x0), _zero_based(y0), x1, y1
+    # Some tools count a polygon from 1, like its box, and others from 0.
+    if outline and bounds_of(outline)[:2] == (x0, y0) and min(x0, y0) >= 1:
+        outline = [[value - 1 for value in part] for part in outline]
     # CVAT gives a turned rectangle as the unturned box and an angle.
     if degrees := _number(element, "attributes/attribute[name='rotation']/value", "0"):
-        shapes.add(corners=turned_box(xyxy, math.radians(degrees)), difficult=difficult)
+        add(corners=turned_box(xyxy, math.radians(degrees)), outline=outline)
     else:
-        shapes.add(xyxy, difficult=difficult)
+        add(xyxy, outline=outline)
+    return not outline and element.find("polygon/*") is not None
+
+
+def _outline(element: "Element") -> Outline:
+    """Each <polygon> is a part, with its points as <x1>, <y1>, <x2> and so on."""
+    parts = []
+    for polygon in element.iterfind("polygon"):
+        texts = {child.tag: child.text or "" for child in polygon}
+        numbers = [tag[1:] for tag in texts if tag.startswith("x")]
+        try:
+            parts.append(
+                [float(texts[axis + n]) for n in sorted(numbers, key=int) for axis in "xy"]
+            )
+        except (KeyError, ValueError):
+            return []
+    return usable_rings(parts)
 
 
 def _zero_based(start: float) -> float:

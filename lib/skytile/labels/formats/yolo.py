@@ -7,13 +7,15 @@ import numpy as np
 from skytile.core.arrays import Floats
 from skytile.core.header import Header
 from skytile.core.objects import Objects
+from skytile.labels.keypoints import have_visibility_of_2, judge_by_shape
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.limits import MAX_CLASSES
-from skytile.labels.records import Draft, Format, Shared
+from skytile.labels.records import Draft, Format, Shared, index_names
 from skytile.labels.shapes import NO_CORNERS, ObjectList
 
 # A shape may hang over the image's edge, but a value past this is in pixels.
 _LARGEST_FRACTION = 2.0
+_BOX_FIELDS = 6  # at most: a class, four numbers and a confidence
 _TO_CORNERS = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]])
 
 
@@ -24,20 +26,33 @@ class _Rows:
     def draft(self, header: Header) -> Draft:
         lines = self.file.rows
         rows = [self._numbers(number, line) for number, line in lines.items()]
-        posed = self.file.keypoints or _end_in_keypoints(rows)
-        notes = {"rows whose keypoints were passed over": len(rows) * posed}
-        if posed:
-            rows = [row[:5] for row in rows]
-        ids = sorted({row[0] for row in rows})
-        position = {each: index for index, each in enumerate(ids)}
-        category = [position[row[0]] for row in rows]
-        if all(len(row) <= 6 for row in rows):
+        notes = {}
+        only_boxes = max(map(len, rows), default=0) <= _BOX_FIELDS
+        if not only_boxes and self._end_in_keypoints(rows):
+            rows, only_boxes = [row[:5] for row in rows], True
+            notes["rows whose keypoints were passed over"] = len(rows)
+        notes["rows whose confidence column was passed over"] = sum(len(r) % 2 == 0 for r in rows)
+        ids, category = index_names([int(row[0]) for row in rows])
+        if only_boxes:
             objects = Objects.of(_boxes([row[1:5] for row in rows], header), category)
         else:
             objects = self._shapes(rows, header).objects(category)
-        notes["rows whose confidence column was passed over"] = sum(len(r) % 2 == 0 for r in rows)
-        names = tuple(str(int(each)) for each in ids)
+        names = tuple(map(str, ids))
         return Draft(self.file.path, objects, names, list(lines), numbered=True, notes=notes)
+
+    def _end_in_keypoints(self, rows: list[list[float]]) -> bool:
+        if self.file.keypoints or have_visibility_of_2(rows):
+            return True
+        if self.file.hint in ("yolo-polygon", "yolo-obb"):
+            return False
+        verdict = judge_by_shape([row for row in rows if len(row) > _BOX_FIELDS])
+        if verdict == "unclear":
+            raise self.file.error(
+                None,
+                "its rows may be boxes with keypoints, or polygons; "
+                "add kpt_shape to data.yaml, or choose --label-format yolo-polygon",
+            )
+        return verdict == "pose"
 
     def _numbers(self, number: int, line: str) -> list[float]:
         try:
@@ -47,13 +62,14 @@ class _Rows:
         if len(row) < 5:
             fault = f"has {len(row)} fields; a YOLO row is class, centre x, centre y, width, height"
         elif max(row[1:5]) > _LARGEST_FRACTION or (
-            len(row) > 6 and max(row[5:]) > _LARGEST_FRACTION
+            len(row) > _BOX_FIELDS and max(row[5:]) > _LARGEST_FRACTION
         ):
             fault = "is in pixels; YOLO needs fractions of the image's width and height"
-            fault += ", and DOTA with numbered classes needs --label-format dota" * (len(row) > 8)
+            if len(row) > 8:
+                fault += ", and DOTA with numbered classes needs --label-format dota"
         elif not (row[0].is_integer() and 0 <= row[0] < MAX_CLASSES):
             fault = f"has class {row[0]:g}; use a whole number from 0"
-        elif len(row) % 2 == 0 and not (0 <= row[-1] <= 1 or _end_in_keypoints([row])):
+        elif len(row) % 2 == 0 and not (0 <= row[-1] <= 1 or have_visibility_of_2([row])):
             fault = "has a last field that is neither a coordinate nor a confidence; remove it"
         else:
             return row
@@ -66,7 +82,7 @@ class _Rows:
         oriented = hint == "yolo-obb" or (four_points and hint != "yolo-polygon")
         shapes = ObjectList()
         for row in rows:
-            if len(row) <= 6:
+            if len(row) <= _BOX_FIELDS:
                 shapes.add(_boxes([row[1:5]], header)[0].tolist())
                 continue
             pairs = zip(row[1::2], row[2::2], strict=False)
@@ -75,14 +91,6 @@ class _Rows:
             outlined = hint != "yolo-obb" or corners is NO_CORNERS
             shapes.add(outline=[points] if outlined else None, corners=corners)
         return shapes
-
-
-def _end_in_keypoints(rows: list[list[float]]) -> bool:
-    """Each is x, y and a visibility of 0, 1 or 2. Only a 2 could not be a polygon's coordinate."""
-    if any(len(row) % 3 != 2 for row in rows):
-        return False
-    flags = {flag for row in rows for flag in row[7::3]}
-    return 2 in flags and flags <= {0, 1, 2}
 
 
 def _boxes(rows: list[list[float]], header: Header) -> Floats:

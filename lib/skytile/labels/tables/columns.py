@@ -81,7 +81,8 @@ def find_columns(headings: Sequence[str]) -> Columns | None:
         rest = ["" if index in geometry else key for index, key in enumerate(keys)]
         columns = Columns(
             len(keys),
-            kind,
+            # Roboflow's predictions have this column, and give centres as x and y.
+            "centre" if kind == "point" and "detectionid" in keys else kind,
             geometry,
             image=_find(keys, _IMAGE),
             label=label,

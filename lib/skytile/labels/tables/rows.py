@@ -3,29 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
 
 import numpy as np
 
+from skytile.core.arrays import Floats
+from skytile.core.errors import BadFileError
 from skytile.core.header import Header
-from skytile.core.objects import Objects
+from skytile.core.objects import Objects, as_xywh
 from skytile.labels.label_file import quoted
 from skytile.labels.records import UNNAMED_CLASS, Draft, are_ids, error_at
 from skytile.labels.shapes import ObjectList, is_ring
+from skytile.labels.tables.boxes import CORNER_OR_CENTRE, Reading, corners_of, fit_only_as_centres
 from skytile.labels.tables.cells import cell, is_blank, is_true, number, shape
 from skytile.labels.tables.columns import Columns
 
 Row = tuple[int, Sequence[str]]  # its number in the file, and its cells
-# What four numbers are. "likely xywh" holds until an image's boxes suggest centres.
-Reading = Literal["xyxy", "xywh", "centre", "likely xywh"]
-
-CORNER_OR_CENTRE = (
-    "x and y may be a box's top left corner or its centre; "
-    "choose with --label-format table-xywh or table-centre"
-)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Table:
     """What holds for every row."""
 
@@ -33,6 +28,7 @@ class Table:
     unit: str
     columns: Columns
     reading: Reading
+    outermost: Floats  # (n, 4) some boxes of all images, if the reading is only likely
     fractions: bool  # of the image, rather than pixels
     decimal_mark: str | None
     names: tuple[str, ...]
@@ -61,8 +57,15 @@ class Rows:
             category.append(table.index[name])
             positions.append(position)
         objects = shapes.objects(category)
-        assumed = len(objects) * (table.reading == "likely xywh")
-        draft = Draft(
+        assumed = len(objects) if table.reading == "likely xywh" else 0
+        # One image's boxes may show what all the table's are, if its images are of one size.
+        if assumed and any(
+            fit_only_as_centres(boxes, header.size)
+            for boxes in (as_xywh(objects.xyxy), table.outermost)
+        ):
+            cause = f"has boxes that would leave a {header.width}x{header.height} image"
+            raise BadFileError(f"{table.path}: {cause}, so {CORNER_OR_CENTRE}")
+        return Draft(
             table.path,
             objects,
             table.names,
@@ -72,9 +75,6 @@ class Rows:
             size=self._size(objects),
             notes={"boxes whose x and y were taken for the top left corner": assumed},
         )
-        if assumed:
-            _refuse_centres(draft, header)
-        return draft
 
     def _add(self, shapes: ObjectList, cells: Sequence[str], header: Header) -> None:
         table, columns = self.table, self.table.columns
@@ -100,7 +100,7 @@ class Rows:
         if columns.kind == "quad":
             add(corners=parts[0])
         elif len(parts) == 1 and len(parts[0]) == 4:
-            add(_as_xyxy(parts[0], table.reading))
+            add(corners_of(parts[0], table.reading))
         elif parts and all(map(is_ring, parts)):
             add(outline=parts)
         else:
@@ -115,8 +115,8 @@ class Rows:
         except ValueError:
             return None
         start, end = np.hsplit(objects.xyxy, 2)
-        own = len(objects) and np.allclose(end, np.add(start, (width, height)), atol=1)
-        return None if own else (width, height)
+        of_boxes = len(objects) and np.allclose(end, np.add(start, (width, height)), atol=1)
+        return None if of_boxes else (width, height)
 
 
 def has_geometry(cells: Sequence[str], columns: Columns) -> bool:
@@ -128,20 +128,3 @@ def class_of(cells: Sequence[str], columns: Columns) -> str:
         return UNNAMED_CLASS
     name = cell(cells, columns.label)
     return name[:-2] if name.endswith(".0") and name[:-2].isdecimal() else name
-
-
-def _as_xyxy(box: Sequence[float], reading: Reading) -> Sequence[float]:
-    x, y, width, height = box
-    if reading == "centre":
-        x, y = x - width / 2, y - height / 2
-    return box if reading == "xyxy" else (x, y, x + width, y + height)
-
-
-def _refuse_centres(draft: Draft, header: Header) -> None:
-    """Boxes that leave the image, and would all fit if x and y were centres, may well be."""
-    start, end = np.hsplit(draft.objects.xyxy, 2)
-    limit = np.add(header.size, 1)
-    half = (end - start) / 2
-    over = np.flatnonzero((end > limit).any(axis=1))
-    if over.size and (start - half > -1).all() and (start + half < limit).all():
-        raise draft.error(over[0], f"the box leaves the image, so {CORNER_OR_CENTRE}")

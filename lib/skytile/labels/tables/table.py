@@ -4,29 +4,22 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain
 
+import numpy as np
+
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile, quoted
-from skytile.labels.limits import MAX_TABLE_ROWS
+from skytile.labels.limits import FARTHEST_PX, MAX_TABLE_ROWS
 from skytile.labels.records import Shared, error_at
+from skytile.labels.tables.boxes import outermost, reading_of
 from skytile.labels.tables.cells import cell, decimal_mark, shape
-from skytile.labels.tables.columns import Columns, Kind
-from skytile.labels.tables.rows import (
-    CORNER_OR_CENTRE,
-    Reading,
-    Row,
-    Rows,
-    Table,
-    class_of,
-    has_geometry,
-)
+from skytile.labels.tables.columns import Columns
+from skytile.labels.tables.rows import Row, Rows, Table, class_of, has_geometry
 
 _SAMPLE_ROWS = 1000
-# Were the last two numbers sizes, some of this many boxes would end before they start.
-_ENOUGH_ROWS = 20
-_TOLD: dict[str | None, Reading] = {"table-xywh": "xywh", "table-centre": "centre"}
+_LARGEST_FRACTION = 1.5
 
 
-def survey(
+def read_table(
     file: LabelFile, columns: Columns, rows: Iterable[Row], unit: str, commas_likely: bool = False
 ) -> Shared:
     """`commas_likely` says that the file's separator is one that goes with decimal commas."""
@@ -47,20 +40,29 @@ def survey(
 
     numbers = [_numbers(texts) for texts in sample]
     values = list(chain.from_iterable(numbers))
-    fractions = any(value % 1 for value in values) and max(values) <= 1.5
+    fractions = any(value % 1 for value in values) and max(values) <= _LARGEST_FRACTION
+    boxes = np.array([each for each in numbers if len(each) == 4]).reshape(-1, 4)
+    boxes = boxes[(abs(boxes) < FARTHEST_PX).all(axis=1)]
+    reading = reading_of(file, columns.kind, boxes, fractions)
     names = tuple(sorted(given - {""}))
     table = Table(
         path=file.path,
         unit=unit,
         columns=columns,
-        reading=_reading(file, columns.kind, [n for n in numbers if len(n) == 4], fractions),
+        reading=reading,
+        outermost=outermost(boxes) if reading == "likely xywh" else boxes[:0],
         fractions=fractions,
         decimal_mark=decimal_mark(chain.from_iterable(sample), commas_likely),
         names=names,
         index={name: index for index, name in enumerate(names)},
     )
-    remarks = ["has no class column, so its objects are all 'object'"] * (columns.label is None)
-    remarks += ["has no rows"] * (not by_image)
+    remarks = []
+    if columns.label is None:
+        remarks.append("has no class column, so its objects are all 'object'")
+    if not by_image:
+        remarks.append("has no rows")
+    if reading == "centre" and columns.kind != "centre" and file.hint != "table-centre":
+        remarks.append("has x and y that look like the centres of boxes, and were read so")
     if columns.image is None:
         return Shared(file.path, "table", entry=Rows(table, by_image[""]), remarks=remarks)
     entries = {name: Rows(table, held) for name, held in by_image.items() if name}
@@ -86,28 +88,3 @@ def _numbers(texts: list[str]) -> list[float]:
     """A bad row has none here. It is reported with its image."""
     text = texts[0] if len(texts) == 1 else " ".join(texts).replace(",", ".")
     return list(chain.from_iterable(shape(text)))
-
-
-def _reading(file: LabelFile, kind: Kind, boxes: list[list[float]], fractions: bool) -> Reading:
-    """Go by the headings, then the setting, then the numbers themselves."""
-    if kind == "corner":
-        return "xywh"
-    if kind == "centre":
-        return "centre"
-    if kind not in ("point", "box") or not boxes:
-        return "xyxy" if kind != "point" else "xywh"
-    if file.hint in _TOLD:
-        return _TOLD[file.hint]
-    if kind == "box":
-        backward = sum(x1 < x0 or y1 < y0 for x0, y0, x1, y1 in boxes) / len(boxes)
-        if file.hint == "table-xyxy" or (backward < 0.05 and len(boxes) >= _ENOUGH_ROWS):
-            return "xyxy"
-        if backward < 0.5:
-            raise file.error(
-                None,
-                "its boxes may be two corners, or a corner and a size; "
-                "choose with --label-format table-xyxy or table-xywh",
-            )
-    if fractions:  # as YOLO's are, whose x and y are the centre
-        raise file.error(None, CORNER_OR_CENTRE)
-    return "likely xywh"

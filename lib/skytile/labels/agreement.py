@@ -1,0 +1,70 @@
+"""Makes one set of labels of several files' accounts of an image, if they agree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from skytile.core.arrays import Floats
+from skytile.core.errors import BadFileError
+from skytile.core.objects import Labels
+
+# One pixel between zero- and one-based tools, and a half for those that round.
+_AGREEMENT_PX = 1.51
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    path: str
+    format: str
+    labels: Labels
+    numbered: bool  # its classes have no names
+
+
+def agreed(accounts: Sequence[Account]) -> Labels:
+    best = max(accounts, key=_merit)
+    for other in accounts:
+        if other is not best and not _have_same_objects(best, other):
+            remedy = (
+                "merge them, remove one, or name one with --labels"
+                if best.format == other.format
+                else f"choose with --label-format {best.format} or {other.format}"
+            )
+            raise BadFileError(
+                f"{best.path} and {other.path} give different objects "
+                f"({len(best.labels.objects)} and {len(other.labels.objects)}); {remedy}"
+            )
+    return best.labels
+
+
+def _merit(account: Account) -> tuple[bool, ...]:
+    """Names count most, then shapes, then pixels that are known to be zero-based."""
+    objects = account.labels.objects
+    shaped = objects.outlines is not None or objects.corners is not None
+    return not account.numbered, shaped, account.format != "voc"
+
+
+def _have_same_objects(one: Account, other: Account) -> bool:
+    """In any order. Classes are compared only if both have names."""
+    names = dict.fromkeys((*one.labels.names, *other.labels.names))
+    spacing = 0 if one.numbered or other.numbered else 2 * _AGREEMENT_PX
+    places = {name: index * spacing for index, name in enumerate(names)}
+    first, second = _as_points(one.labels, places), _as_points(other.labels, places)
+    if len(first) != len(second):
+        return False
+    if (np.abs(first - second) <= _AGREEMENT_PX).all():
+        return True
+    from scipy.spatial import KDTree
+
+    return all(
+        KDTree(known).query(asked, p=np.inf)[0].max() <= _AGREEMENT_PX
+        for known, asked in ((first, second), (second, first))
+    )
+
+
+def _as_points(labels: Labels, places: dict[str, float]) -> Floats:
+    """(n, 5): each object's corners, and its class's place along a fifth axis."""
+    # Some formats cannot mark regions to ignore, and leave them out.
+    objects = labels.objects[~labels.objects.ignored]
+    by_category = np.array([places[name] for name in labels.names], float)
+    return np.column_stack([objects.xyxy, by_category[objects.category]])
