@@ -9,6 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from skytile.core.arrays import Ints
+from skytile.core.splits.footprints import METRES_PER_DEGREE
 from skytile.demo.landscape import draw_landscape
 from skytile.demo.objects import CLASSES, add_objects
 
@@ -18,7 +19,6 @@ LANDSCAPE = (2560, 1760)
 SHOTS = ((0, 560, False), (0, 0, False), (960, 0, True), (960, 560, True))
 FOCAL_MM, FILM_FOCAL_MM = 4.5, 24
 SPREAD = math.hypot(36, 24) * 4 / 5 / FILM_FOCAL_MM  # the long side is 4/5 of a 4:3 diagonal
-METRES_PER_DEGREE = 111_320
 XMP = (
     '<x:xmpmeta xmlns:x="adobe:ns:meta/">'
     '<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
@@ -83,10 +83,8 @@ def _yolo_labels(objects: Ints, frame: Ints, turned: bool) -> bytes:
 def _photograph(picture: Image.Image, flight: Flight, frame: Ints, turned: bool) -> bytes:
     metres_per_px = flight.height_m * SPREAD / FRAME[0]
     right, down = (frame[:2] + frame[2:] - LANDSCAPE) / 2 * metres_per_px
-    sin, cos = (
-        math.sin(math.radians(flight.heading_deg)),
-        math.cos(math.radians(flight.heading_deg)),
-    )
+    heading = math.radians(flight.heading_deg)
+    sin, cos = math.sin(heading), math.cos(heading)
     east, north = right * cos - down * sin, -right * sin - down * cos
     latitude = flight.latitude + north / METRES_PER_DEGREE
     longitude = flight.longitude + east / METRES_PER_DEGREE / math.cos(math.radians(latitude))

@@ -18,9 +18,16 @@ from skytile.core.splits.footprints import DISC
 from skytile.core.splits.ground import cells_of, either_way
 from skytile.core.splits.groups import members
 from skytile.core.splits.returning import readmit
-from skytile.core.splits.shares import NO_SPLIT, empty_splits, is_close, scale_of, with_objects
+from skytile.core.splits.shares import (
+    EVERY_SPLIT,
+    NO_SPLIT,
+    empty_splits,
+    is_close,
+    scale_of,
+    with_objects,
+)
 
-_PREFERRED_WITHHELD, MOST_WITHHELD = 0.49, 0.5  # of a site's tiles
+_PREFERRED_WITHHELD, _MOST_WITHHELD = 0.49, 0.5  # of a site's tiles
 _NEARLY_FULL = 0.9
 _SITES_TRIED = 8
 # Estimates are better for large sites, where an exact check also costs more.
@@ -38,36 +45,50 @@ class Assignment:
 
 
 def assign(entries: Entries, returning: Ints, held: Floats, recipe: Recipe) -> Assignment:
-    """`held` counts the sources that each split has so far."""
+    """`returning` are the rows that were put back. `held` counts each split's sources so far."""
     known = Draft.of(entries, held, recipe)
     if len(returning):
         readmit(known, returning)
     follow_known_ground(known)
-    free = known.splits == NO_SPLIT
     best = known.copy()
-    best.deal(free, best.totals())
+    best.deal(known.splits == NO_SPLIT, known.totals())
     best.finish()
-    totals = best.totals()
-    if not is_close(totals, best.shares):
-        cut = known.copy()
-        site_loads = np.bincount(cut.sites, cut.weights * free)[cut.sites]
-        bulky = free & (site_loads > np.sort(cut.shares)[1] * totals.sum())
-        cut.splits[bulky] = cut.main
-        # Small sites get their own fair shares: they may hold what the large ones lack.
-        cut.deal(free & ~bulky, np.zeros(3))
-        made = False
-        for split in range(3):
-            if split != cut.main:
-                made |= _fill(cut, split)
-                if cut.shares[split] and not cut.totals()[split]:
-                    break  # val comes before test
-        cut.finish()
-        if made and empty_splits(cut.totals(), cut.shares) <= empty_splits(totals, cut.shares):
-            best = cut
-        best.tried = cut.tried
-    disputed = np.isin(best.sites, best.sites[best.on_border | best.tried])
-    marks = best.withheld, best.on_border, disputed
-    return Assignment(best.splits, best.ground.zones, *marks, best.totals())
+    totals, shares = best.totals(), best.shares
+    if not is_close(totals, shares):
+        trial = known.copy()
+        any_cut = _deal_and_cut(trial, totals.sum())
+        if any_cut and empty_splits(trial.totals(), shares) <= empty_splits(totals, shares):
+            best = trial
+        best.tried = trial.tried
+    return Assignment(
+        splits=best.splits,
+        zones=best.ground.zones,
+        withheld=best.withheld,
+        on_border=best.on_border,
+        disputed=np.isin(best.sites, best.sites[best.on_border | best.tried]),
+        totals=best.totals(),
+    )
+
+
+def _deal_and_cut(draft: Draft, all_sources: float) -> bool:
+    """Give the main split the sites too large for any other, and cut the others' shares from them.
+
+    False if nothing was cut.
+    """
+    free = draft.splits == NO_SPLIT
+    site_loads = np.bincount(draft.sites, draft.weights * free)[draft.sites]
+    second_share = np.sort(draft.shares)[-2]
+    bulky = free & (site_loads > second_share * all_sources)
+    draft.splits[bulky] = draft.main
+    # Small sites get their own fair shares: they may hold what the large ones lack.
+    draft.deal(free & ~bulky, np.zeros_like(draft.held))
+    any_cut = False
+    for split in draft.minor:
+        any_cut |= _fill(draft, split)
+        if draft.shares[split] and not draft.totals()[split]:
+            break  # val comes before test
+    draft.finish()
+    return any_cut
 
 
 def _fill(draft: Draft, split: int) -> bool:
@@ -75,26 +96,30 @@ def _fill(draft: Draft, split: int) -> bool:
     waiting = np.flatnonzero(draft.waiting & draft.atlas.placed)
     sites = members(draft.sites, waiting)
     sites.sort(key=lambda rows: -round(draft.weights[rows].sum(), 6))
-    made = False
+    any_cut = False
     for rows in sites[:_SITES_TRIED]:
         totals = draft.totals()
         if totals[split] >= _NEARLY_FULL * draft.shares[split] * totals.sum():
             break
         draft.tried[rows] = True
         # Giving up exactly half is the last resort, for a dataset with nothing held out.
-        limits = (_PREFERRED_WITHHELD, MOST_WITHHELD)[: 1 + (np.count_nonzero(totals) == 1)]
-        made |= any(
+        limits = [_PREFERRED_WITHHELD]
+        if np.count_nonzero(totals) == 1:
+            limits.append(_MOST_WITHHELD)
+        any_cut |= any(
             _try_cut(draft, rows, cut, split, limit)
             for limit in limits
             for cut in _cuts(draft, rows, split)
         )
-    return made
+    return any_cut
 
 
 def _cuts(draft: Draft, rows: Ints, split: int) -> Iterator[Cut]:
+    """The cuts across a site that are worth an exact check."""
     entries, totals = draft.entries, draft.totals()
+    # A cut takes nothing that is tied to others, or that shows another split's ground.
     free = np.bincount(entries.ties)[entries.ties[rows]] == 1
-    for other in {0, 1, 2} - {split}:
+    for other in set(EVERY_SPLIT) - {split}:
         free &= ~draft.ground.touching(rows, other)
     mean = entries.loads.sum(0) / draft.weights.sum()
     scale = scale_of(mean * totals.sum())
@@ -102,13 +127,14 @@ def _cuts(draft: Draft, rows: Ints, split: int) -> Iterator[Cut]:
     tile = np.minimum(np.divide(draft.recipe.tile, draft.sizes[rows]).max(1), 1)
     loads, turn = with_objects(entries.loads[rows]) * scale, entries.ranks[rows[0]]
     # What is withheld lessens the need, and a cut that is yet to come will withhold more.
-    later = sum(draft.shares[other] for other in range(split + 1, 3) if other != draft.main)
+    later = sum(draft.shares[other] for other in draft.minor if other > split)
     relief = draft.shares[split] + later / 2
     # Where tiles are large, a line through a frame can spoil more of them than one beside it.
-    for parts in (tile, np.ones(len(rows)))[: 1 + (tile < 1).any()]:
-        site = Site(rows, free, parts, loads)
-        yield from best_cuts(draft.atlas, site, need, relief, turn)[
-            : np.clip(_ROWS_TRIED // len(rows), 2, _CUTS_TRIED)
+    whole = np.ones(len(rows))
+    count = np.clip(_ROWS_TRIED // len(rows), 2, _CUTS_TRIED)
+    for parts in (tile, whole) if (tile < 1).any() else (whole,):
+        yield from best_cuts(draft.atlas, Site(rows, free, parts, loads), need, relief, turn)[
+            :count
         ]
 
 
@@ -120,6 +146,7 @@ def _try_cut(draft: Draft, rows: Ints, cut: Cut, split: int, limit: float) -> bo
     beyond = (cells_of(atlas, crossing)[0] / cut.direction).real >= cut.line
     trial.claim(cut.rows, split, crossing, either_way(atlas, crossing, beyond))
     trial.on_border[cut.rows[-1]] = True
+    # The main split claims its ground last, so what it would lose is found on a copy.
     outcome = trial.copy()
     outcome.admit(rows[trial.waiting[rows]], draft.main)
     site = np.flatnonzero((draft.sites == draft.sites[rows[0]]) & draft.loose)

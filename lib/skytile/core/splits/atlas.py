@@ -21,11 +21,11 @@ from skytile.core.splits.footprints import (
 )
 from skytile.core.splits.groups import connect
 
-_PLANES_APART = 1e8
+_PLANES_APART = 1e8  # A CRS that gives no longitude has a far-off part of the map to itself.
 # Sites are told apart before any footprint is checked against pixels, so with room for error.
 _SITE_SHARE, _SITE_M = 0.25, 25
-_SQUARES_EACH = 25
-_SQUARES = 500_000
+# Squares of the map grow until footprints touch no more than this many, in all or on average.
+_SQUARES, _SQUARES_EACH = 500_000, 12.5
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -87,7 +87,7 @@ class Atlas:
             return first[:0], second[:0]
         rows = np.concatenate([first, second])
         owner, square = self._squares(rows, np.zeros(len(rows)))
-        square = np.unique(square, return_inverse=True)[1]
+        square = np.unique(square, return_inverse=True)[1]  # numbered from 0
         side = (owner >= len(first)).astype(np.int64)
         seen = np.zeros((2, square.max() + 1), bool)
         seen[side, square] = True
@@ -104,7 +104,7 @@ class Atlas:
         while True:
             first = np.floor(low / side)
             counts = np.floor(high / side) - first + 1
-            if counts.prod(0).sum() <= max(_SQUARES, _SQUARES_EACH * len(rows) // 2):
+            if counts.prod(0).sum() <= max(_SQUARES, _SQUARES_EACH * len(rows)):
                 break
             side *= 1.4
         (left, top), (columns, lines) = first.astype(np.int64), counts.astype(np.int64)

@@ -56,7 +56,7 @@ def clusters_to_match(tags: Sequence[Geotag]) -> list[list[int]]:
     for first in np.unique(order[(2 * np.arange(count) + 1) * len(tags) // (2 * count)]).tolist():
         distances = abs(_steps(tags[first], positions))
         cluster, least = [first], _LEAST_STEP_M
-        for _ in range(_NEIGHBOURS - bool(stated_width_m(tags[first]))):
+        for _ in range(_NEIGHBOURS - 1 if stated_width_m(tags[first]) else _NEIGHBOURS):
             further = np.flatnonzero((distances >= least) & (distances < GUESS_M))
             if len(further):
                 cluster.append(int(further[distances[further].argmin()]))

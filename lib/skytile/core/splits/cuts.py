@@ -41,7 +41,7 @@ def best_cuts(atlas: Atlas, site: Site, need: Floats, relief: float, turn: float
     """
     # Along a survey's own lines, a cut crosses the fewest frames.
     top_edges = atlas.corners[site.rows, 1] - atlas.corners[site.rows, 0]
-    angle = np.angle(np.exp(4j * np.angle(top_edges)).sum()) / 4
+    angle = np.angle(np.exp(4j * np.angle(top_edges)).sum()) / 4  # a mean, up to quarter turns
     steps = (np.arange(_DIRECTIONS) + int(turn * _DIRECTIONS)) / _DIRECTIONS
     directions = np.exp(1j * (angle + 2 * np.pi * steps)).tolist()
     if len(site.rows) > _SAMPLE:
@@ -57,11 +57,14 @@ def best_cuts(atlas: Atlas, site: Site, need: Floats, relief: float, turn: float
 def _cuts_across(
     atlas: Atlas, site: Site, need: Floats, relief: float, direction: complex
 ) -> list[Cut]:
+    """The best line in one direction, for each bound on what is withheld."""
     low, high = atlas.extent(site.rows, direction)
     kind, sources = atlas.kind[site.rows], site.loads[:, 0]
     # How much of its extent a source needs on its own side to give a tile
     part = np.where(kind >= DISC, 1, np.minimum(site.tile * 1.5 + 2 / CELLS, 1))
     part = np.where(kind == HALF_TURN, (1 + part) / 2, part)
+    # A line short of `taken_at` takes a source. One that it leaves has some tiles with the line
+    # past `lost_at`, and all of them with the line past `whole_at`.
     taken_at = np.where(site.free, high - np.maximum(part, 0.5) * (high - low), -np.inf)
     gap = 2 * atlas.margin[site.rows]
     lost_at, whole_at = low + part * (high - low) + gap, high + gap
@@ -71,10 +74,12 @@ def _cuts_across(
     lost = _beyond(lost_at, sources, lines)
     withheld = (lost + _beyond(whole_at, sources, lines)) / 2 - taken
     miss = abs(taken - need[0] + relief * (lost - taken))
+    # A line must leave the main split something, and cannot part sources that are level.
     possible = (lost < sources.sum() * (1 - 1e-9)) & (np.diff(lines, append=-np.inf) < 0)
     allowed = (possible & (withheld <= (bound + 1e-9) * sources.sum()) for bound in _BOUNDS)
+    best = {np.where(each, miss, np.inf).argmin() for each in allowed if each.any()}
     cuts = []
-    for last in sorted({np.where(each, miss, np.inf).argmin() for each in allowed if each.any()}):
+    for last in sorted(best):
         chosen, line = order[: last + 1], lines[last]
         # How much of each source's extent is on its own side, and so what share of its tiles
         own = np.where(taken_at >= line, high - line, line - gap - low) / (high - low) + 1e-9

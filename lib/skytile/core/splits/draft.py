@@ -11,8 +11,8 @@ from skytile.core.arrays import Bools, Floats, Ints
 from skytile.core.grid import Grid
 from skytile.core.recipe import Recipe
 from skytile.core.splits.atlas import Atlas
-from skytile.core.splits.ground import Ground
-from skytile.core.splits.shares import NO_SPLIT, deal_groups, shares_of
+from skytile.core.splits.ground import Ground, zone_of
+from skytile.core.splits.shares import EVERY_SPLIT, NO_SPLIT, deal_groups, shares_of
 from skytile.core.windows import grid
 
 
@@ -46,24 +46,31 @@ class Draft:
     """The main split, usually train, claims its ground last, and takes what the others leave."""
 
     entries: Entries
-    held: Floats
+    held: Floats  # the sources that each split had before
     recipe: Recipe
     sites: Ints
     sizes: Ints  # at the largest scale that is tiled
     ground: Ground
     splits: Ints
-    withheld: Bools
-    on_border: Bools
-    tried: Bools
+    withheld: Bools  # whole
+    on_border: Bools  # near another split's ground
+    tried: Bools  # on a site where a cut was sought
 
     @classmethod
     def of(cls, entries: Entries, held: Floats, recipe: Recipe) -> Self:
-        atlas = Atlas.of(entries.footprints)
-        sizes = np.rint(entries.sizes * max(recipe.scales)).clip(1).astype(np.int64)
-        ground = Ground(atlas, entries.splits.copy(), dict(entries.zones))
-        marks = np.zeros((3, len(sizes)), bool)
-        sites = atlas.sites(entries.ties)
-        return cls(entries, held, recipe, sites, sizes, ground, entries.splits.copy(), *marks)
+        atlas, count = Atlas.of(entries.footprints), len(entries.splits)
+        return cls(
+            entries,
+            held,
+            recipe,
+            sites=atlas.sites(entries.ties),
+            sizes=np.rint(entries.sizes * max(recipe.scales)).clip(1).astype(np.int64),
+            ground=Ground(atlas, entries.splits.copy(), dict(entries.zones)),
+            splits=entries.splits.copy(),
+            withheld=np.zeros(count, bool),
+            on_border=np.zeros(count, bool),
+            tried=np.zeros(count, bool),
+        )
 
     @property
     def atlas(self) -> Atlas:
@@ -78,7 +85,12 @@ class Draft:
         return int(self.shares.argmax())
 
     @property
+    def minor(self) -> list[int]:
+        return [split for split in EVERY_SPLIT if split != self.main]
+
+    @property
     def weights(self) -> Floats:
+        """How much of a source each loose entry is."""
         return self.entries.loads[:, 0]
 
     @property
@@ -104,7 +116,7 @@ class Draft:
     def totals(self) -> Floats:
         """The sources in use, by split."""
         used = self.loose & ~self.withheld & (self.splits != NO_SPLIT)
-        return self.held + np.bincount(self.splits[used], self.weights[used], 3)
+        return self.held + np.bincount(self.splits[used], self.weights[used], len(self.held))
 
     def deal(self, chosen: Bools, held: Floats) -> None:
         """Deal whole sites, on which no ground is known."""
@@ -112,8 +124,8 @@ class Draft:
         self.splits[rows] = deal_groups(
             self.sites[rows], entries.loads[rows], entries.ranks[rows], held, self.shares
         )
-        minor = rows[self.splits[rows] != self.main]
-        self.ground.owner[minor] = self.splits[minor]
+        claiming = rows[self.splits[rows] != self.main]
+        self.ground.owner[claiming] = self.splits[claiming]
 
     def admit(self, rows: Ints, split: int) -> None:
         """Give them to a split, less whatever shows another's ground."""
@@ -127,7 +139,7 @@ class Draft:
         useless = partial[~cells.any((1, 2))].tolist()
         some = cells.any((1, 2)) & ~cells.all((1, 2))
         for row, clear in zip(partial[some].tolist(), cells[some], strict=True):
-            zones = Grid.of(clear * (split + 1))
+            zones = Grid.of(clear * zone_of(split))
             if self.usable(row, zones, split).any():
                 self.ground.zones[row] = zones
             else:
@@ -136,6 +148,7 @@ class Draft:
         self.ground.owner[rows] = self.splits[rows] = split
 
     def finish(self) -> None:
+        """Let the main split claim its ground."""
         # Ground is in dispute only on sites where some other split has any.
         waiting, owner = self.waiting, self.ground.owner
         shared = np.isin(self.sites, self.sites[(owner != NO_SPLIT) & (owner != self.main)])
@@ -143,11 +156,13 @@ class Draft:
         owner[waiting & ~shared] = self.main
 
     def share_withheld(self, rows: Ints) -> float:
+        """Of their tiles."""
         lost = self.withheld.astype(np.float64)
         for row in np.intersect1d(rows, list(self.ground.zones)).astype(np.int64).tolist():
             lost[row] = 1 - self.usable(row, self.ground.zones[row], self.splits[row]).mean()
         return round(float(np.average(lost[rows], weights=self.sizes[rows].prod(1))), 9)
 
     def usable(self, row: int, zones: Grid, split: int) -> Bools:
+        """Which of a source's windows lie wholly in this split's zone."""
         width, height = self.sizes[row].tolist()
-        return zones.within(split + 1, grid((width, height), self.recipe), (width, height))
+        return zones.within(zone_of(split), grid((width, height), self.recipe), (width, height))

@@ -6,7 +6,7 @@ from skytile.core.arrays import Bools, Ints
 from skytile.core.splits.draft import Draft
 from skytile.core.splits.ground import SEVERAL
 from skytile.core.splits.groups import members
-from skytile.core.splits.shares import NO_SPLIT, TOLERANCE
+from skytile.core.splits.shares import EVERY_SPLIT, NO_SPLIT, TOLERANCE
 
 
 def follow_known_ground(draft: Draft) -> None:
@@ -15,7 +15,7 @@ def follow_known_ground(draft: Draft) -> None:
     known = known_splits(draft.sites, entries.splits)
     draft.splits[draft.loose & (known == draft.main)] = draft.main
     contested = draft.loose & (known == SEVERAL)
-    minor = draft.loose & ~np.isin(known, [NO_SPLIT, SEVERAL, draft.main])
+    minor = draft.loose & np.isin(known, draft.minor)
     room = (draft.shares + TOLERANCE) * (draft.held.sum() + draft.weights.sum()) - draft.held
     for rows in members(draft.sites, np.flatnonzero(minor)):
         split, load = known[rows[0]], draft.weights[rows].sum()
@@ -38,24 +38,24 @@ def known_splits(groups: Ints, splits: Ints) -> Ints:
 
 
 def _follow_one_by_one(draft: Draft, contested: Bools) -> None:
+    """Sources that are tied go where one of them is already, or else where most of them would."""
     rows, ties = np.flatnonzero(contested), draft.entries.ties
-    votes = np.zeros((len(ties), 3))
+    votes = np.zeros((len(ties), len(EVERY_SPLIT)))
     np.add.at(votes, (ties[rows], _best_splits(draft, rows)), 1)
     tied_to = known_splits(ties, draft.entries.splits)[rows]
     splits = np.where(tied_to == NO_SPLIT, votes[ties[rows]].argmax(1), tied_to)
     draft.withheld[rows[splits == SEVERAL]] = True
     draft.splits[rows] = draft.main
-    for split in range(3):
-        if split != draft.main:
-            draft.admit(rows[splits == split], split)
+    for split in draft.minor:
+        draft.admit(rows[splits == split], split)
 
 
 def _best_splits(draft: Draft, rows: Ints) -> Ints:
     """The split in which each one would keep the most of itself."""
-    touches = np.stack([draft.ground.touching(rows, split) for split in range(3)])
+    touches = np.stack([draft.ground.touching(rows, split) for split in EVERY_SPLIT])
     kept = touches.astype(np.float64)
     torn = touches.sum(0) > 1
-    for split in range(3):
+    for split in EVERY_SPLIT:
         near, cells = draft.ground.clear_cells(rows[torn & touches[split]], split)
         kept[split, np.searchsorted(rows, near)] = cells.mean((1, 2))
     return np.where(kept.any(0), kept.argmax(0), draft.main)

@@ -91,6 +91,7 @@ def _frames(columns: Sequence[Floats], correction: Correction | None) -> Floats:
     sine, cosine = np.sin(np.radians(tilt))[:, None], np.cos(np.radians(tilt))[:, None]
     corners = (across + 1j * (up * cosine + sine)) / np.maximum(cosine - up * sine, 1e-3)
     reach = abs(corners).max(1)
+    # A tilted view of no sure heading, or of the horizon, is a disc around the camera.
     oblique = abs(tilt) > NADIR_DEG
     endless = oblique & (reach > _FARTHEST_HEIGHTS)
     any_way = endless | (oblique & (kind != PLACED))
@@ -152,6 +153,7 @@ def ground_corners(footprint: ArrayLike) -> Floats:
 
 def project(corners: Places, u: ArrayLike, v: ArrayLike) -> Places:
     """Where a point of a picture lies, given as shares across and down. Corners are (..., 4)."""
+    # The homography from the unit square; `(a.conj() * b).imag` is the cross product of a and b.
     first, second, third, fourth = np.moveaxis(corners, -1, 0)
     skew, right, bottom = (first - second) + (third - fourth), second - third, fourth - third
     area = (right.conj() * bottom).imag

@@ -7,9 +7,11 @@ import numpy as np
 
 from skytile.core.arrays import Bools, Floats, Ints
 from skytile.core.grid import Grid
+from skytile.core.recipe import SPLITS
+from skytile.core.source import ZONES
 from skytile.core.splits.atlas import Atlas
 from skytile.core.splits.footprints import DISC, HALF_TURN, Places, project
-from skytile.core.splits.shares import NO_SPLIT
+from skytile.core.splits.shares import EVERY_SPLIT, NO_SPLIT
 
 CELLS = 24  # along each side of a source that is withheld in part
 SEVERAL = 3  # the owner of a mosaic whose zones are of several splits
@@ -34,7 +36,7 @@ class Ground:
     def clear_cells(self, rows: Ints, split: int) -> tuple[Ints, Bools]:
         """Those near another split's ground, and (k, CELLS, CELLS) which of their cells are not."""
         atlas = self.atlas
-        near, outline = self._outline(rows, [other for other in range(3) if other != split])
+        near, outline = self._outline(rows, [other for other in EVERY_SPLIT if other != split])
         near = near[_within(outline, atlas.centre[near], atlas.radius[near] + atlas.margin[near])]
         clear, divisible = np.zeros((len(near), CELLS, CELLS), bool), atlas.kind[near] < DISC
         centres, radii = cells_of(atlas, near[divisible])
@@ -47,10 +49,13 @@ class Ground:
         atlas = self.atlas
         owners = np.flatnonzero(np.isin(self.owner, [*splits, SEVERAL]) & atlas.placed)
         near, owners = atlas.meeting(rows[atlas.placed[rows]], owners)
-        if not len(near):
-            return near, None
+        return near, self._ground_of(owners, splits) if len(near) else None
+
+    def _ground_of(self, owners: Ints, splits: list[int]) -> Any:
+        """One shapely geometry for what these splits have of these sources, with margins."""
         import shapely
 
+        atlas = self.atlas
         is_zoned = np.isin(owners, list(self.zones))
         discs = owners[atlas.kind[owners] >= DISC]
         whole = owners[(atlas.kind[owners] < DISC) & ~is_zoned]
@@ -66,7 +71,12 @@ class Ground:
         centres = shapely.points(atlas.centre[discs].real, atlas.centre[discs].imag)
         shapes = np.concatenate([shapely.convex_hull(lines), centres])
         growth = [atlas.margin[row_of[starts]], atlas.margin[discs] + atlas.radius[discs]]
-        return near, shapely.union_all(_grown(shapes, np.concatenate(growth)))
+        return shapely.union_all(_grown(shapes, np.concatenate(growth)))
+
+
+def zone_of(split: int) -> int:
+    """What stands for a split in a source's zones."""
+    return ZONES[SPLITS[split]]
 
 
 def cells_of(atlas: Atlas, rows: Ints) -> tuple[Places, Floats]:
@@ -85,7 +95,7 @@ def either_way(atlas: Atlas, rows: Ints, clear: Bools) -> Bools:
 
 def _runs(corners: Places, zones: Grid, splits: list[int]) -> Places:
     """(k, 4) the corners of each run of cells, along a line, that one of these splits owns."""
-    owned = np.pad(np.isin(zones.array, np.add(splits, 1)), ((0, 0), (1, 1)))
+    owned = np.pad(np.isin(zones.array, list(map(zone_of, splits))), ((0, 0), (1, 1)))
     lines, edges = np.nonzero(owned[:, 1:] != owned[:, :-1])
     u = edges.reshape(-1, 2)[:, [0, 1, 1, 0]] / zones.columns
     return project(corners, u, (lines[::2, None] + [0, 0, 1, 1]) / len(owned))
@@ -99,6 +109,7 @@ def _grown(shapes: Any, distances: Floats | float) -> Any:
 
 
 def _within(outline: Any, points: Places, distances: Floats) -> Bools:
+    """Which points are no further from the outline than their distances."""
     within = np.zeros(points.shape, bool)
     if points.size:
         import shapely

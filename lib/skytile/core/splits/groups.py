@@ -9,6 +9,7 @@ from skytile.core.arrays import Ints
 
 def connect(groups: Ints, first: Ints, second: Ints) -> Ints:
     """The groups after each row of `first` has joined its row of `second`."""
+    # SciPy's connected_components does this, but importing it would slow every small run.
     while (apart := groups[first] != groups[second]).any():
         first, second = first[apart], second[apart]
         ends = groups[first], groups[second]

@@ -7,7 +7,10 @@ from skytile.core.grid import Grid
 from skytile.core.header import Header
 from skytile.core.objects import as_xyxy
 from skytile.core.recipe import Recipe
+from skytile.core.source import WITHHELD
 from skytile.core.splits.footprints import CORNERS, DISC, KIND, corners_of, project
+from skytile.core.splits.ground import zone_of
+from skytile.core.splits.shares import EVERY_SPLIT
 from skytile.core.windows import grid
 
 _BLOCKS = 64  # along a side, at most
@@ -41,16 +44,20 @@ def block_footprints(footprint: Floats, header: Header, blocks: Ints) -> Floats:
 
 def block_of(xyxy: Floats, blocks: Ints) -> Ints:
     """For each box, the block whose centre is nearest, or the last one before it."""
-    centres, origins = (xyxy[:, :2] + xyxy[:, 2:]) / 2, blocks[:, :2]
-    places = []
-    for axis in (1, 0):
-        middles, place = np.unique(origins[:, axis], return_inverse=True)
-        between = (middles[1:] + middles[:-1] + blocks[0, 2 + axis]) / 2
-        places.append((place, np.searchsorted(between, centres[:, axis])))
-    of_blocks, of_boxes = (
-        down * len(blocks) + across for down, across in zip(*places, strict=True)
-    )
-    return np.asarray(np.searchsorted(of_blocks, of_boxes, "right") - 1).clip(0)
+    centres = (xyxy[:, :2] + xyxy[:, 2:]) / 2
+    block_column, box_column = _lanes(blocks[:, 0], blocks[0, 2], centres[:, 0])
+    block_line, box_line = _lanes(blocks[:, 1], blocks[0, 3], centres[:, 1])
+    # Blocks are in reading order, with gaps where there is no data.
+    block_order = block_line * len(blocks) + block_column
+    box_order = box_line * len(blocks) + box_column
+    return np.asarray(np.searchsorted(block_order, box_order, "right") - 1).clip(0)
+
+
+def _lanes(starts: Ints, side: int, centres: Floats) -> tuple[Ints, Ints]:
+    """Along one axis, the lane that each block is in, and the one nearest to each centre."""
+    lane_starts, lanes = np.unique(starts, return_inverse=True)
+    between = (lane_starts[1:] + lane_starts[:-1] + side) / 2
+    return lanes, np.searchsorted(between, centres)
 
 
 def zones_of(header: Header, blocks: Ints, splits: Ints) -> Grid:
@@ -58,7 +65,8 @@ def zones_of(header: Header, blocks: Ints, splits: Ints) -> Grid:
     shape = -(-np.array(header.size) * _CELLS_PER_BLOCK // blocks[:, 2:].max(0))
     low = blocks[:, :2] * shape // header.size
     high = -(-(blocks[:, :2] + blocks[:, 2:]) * shape // header.size)
-    touched = np.zeros((3, shape[1], shape[0]), bool)
+    touched = np.zeros((len(EVERY_SPLIT), shape[1], shape[0]), bool)
     for split, (left, top), (right, bottom) in zip(splits, low, high, strict=True):
         touched[split, top:bottom, left:right] = True
-    return Grid.of((touched.argmax(0) + 1) * (touched.sum(0) == 1))
+    zones = np.take(list(map(zone_of, EVERY_SPLIT)), touched.argmax(0))
+    return Grid.of(np.where(touched.sum(0) == 1, zones, WITHHELD))

@@ -8,12 +8,15 @@ import numpy as np
 from skytile.core.arrays import Floats, Ints
 from skytile.core.recipe import SPLITS, Recipe
 
+EVERY_SPLIT = range(len(SPLITS))
 NO_SPLIT = -1
 TOLERANCE = 0.05  # of all sources, by which a split may miss its share
 # The shares are of sources, so objects and classes only settle near ties.
 _OBJECTS_WEIGHT = 0.05
 # Exchanges are sought among this many units, which keeps their cost the same for any dataset.
 _POOL = 192
+# An empty split outweighs any imbalance. Train is filled first, and test last.
+_EMPTY_COSTS = np.array([3e3, 2e3, 1e3])
 
 
 def shares_of(recipe: Recipe) -> Floats:
@@ -34,6 +37,7 @@ def deal_groups(groups: Ints, loads: Floats, ranks: Floats, held: Floats, shares
     if not len(groups):
         return groups
     _, first, unit_of = np.unique(groups, return_index=True, return_inverse=True)
+    # Each row's unit, numbered in the order of the seeded shuffle
     place = np.argsort(np.argsort(ranks[first], kind="stable"))[unit_of]
     # Earlier sources are taken to hold the same mix of objects as these.
     held_loads = np.outer(held, loads.sum(0) / loads[:, 0].sum())
@@ -41,14 +45,15 @@ def deal_groups(groups: Ints, loads: Floats, ranks: Floats, held: Floats, shares
 
 
 def _deal(loads: Floats, held: Floats, shares: Floats) -> Ints:
+    """Cut the row of units where the shares fall, then improve on that."""
     need = np.maximum(shares * (held[:, 0].sum() + loads[:, 0].sum()) - held[:, 0], 0)
     middles = (np.cumsum(loads[:, 0]) - loads[:, 0] / 2) / loads[:, 0].sum()
     splits: Ints = np.searchsorted(np.cumsum(need) / need.sum(), middles)
-    totals = held + _sums(loads, splits, 3)
+    totals = held + _sums(loads, splits, len(SPLITS))
     scale = scale_of(totals.sum(0))
     units, totals = with_objects(loads) * scale, with_objects(totals) * scale
     heaviest = np.argsort(-(units * units).sum(1), kind="stable")[: _POOL // 2]
-    some = (np.flatnonzero(splits == split)[: _POOL // 6] for split in range(3))
+    some = (np.flatnonzero(splits == split)[: _POOL // 6] for split in EVERY_SPLIT)
     pool = np.unique(np.concatenate([heaviest, *some]))
     splits[pool] = _improve(units[pool], splits[pool], totals, shares)
     return splits
@@ -71,34 +76,37 @@ def scale_of(total: Floats) -> Floats:
 
 
 def _improve(units: Floats, splits: Ints, totals: Floats, shares: Floats) -> Ints:
-    """Make the best exchange or move, until none brings the totals closer."""
-    # A move is an exchange with one of three units that hold nothing.
+    """Make the best exchange or move, until none brings the totals closer.
+
+    The cost is each split's squared excess over its share, weighted. In the square arrays,
+    [i, j] is about the split of unit i giving that unit away and taking unit j.
+    """
+    # A move is an exchange with a unit that holds nothing, of which each split has one.
     count = len(units)
-    units = np.vstack([units, np.zeros((3, units.shape[1]))])
-    splits = np.concatenate([splits, range(3)])
+    units = np.vstack([units, np.zeros((len(SPLITS), units.shape[1]))])
+    splits = np.concatenate([splits, EVERY_SPLIT])
     products = np.einsum("ik,jk->ij", units, units)
-    apart = products.diagonal() + products.diagonal()[:, None] - 2 * products
+    squared_distance = products.diagonal() + products.diagonal()[:, None] - 2 * products
     gained = units[:, 0] - units[:, :1]
     weights = np.where(shares > 0, 1 / np.maximum(shares, 0.01), 1e9)
-    # An empty split outweighs any imbalance. Train is filled first, and test last.
-    emptiness = np.array([3e3, 2e3, 1e3]) * (shares > 0)
+    empty_costs = _EMPTY_COSTS * (shares > 0)
     excess = totals - shares[:, None] * totals.sum(0)
-    sources, least = totals[:, 0].copy(), float(units[:count, 0].min()) / 2
+    sources, empty_below = totals[:, 0].copy(), float(units[:count, 0].min()) / 2
     # First the sources are put right. Then moves would only trade them for objects.
-    for moves in (True, False):
+    for sources_only in (True, False):
         for _ in range(_POOL):
-            # What i's split suffers by giving i and taking j
-            if moves:
+            if sources_only:
                 change = gained * (2 * excess[splits, :1] + gained)
             else:
                 pull = np.einsum("sk,jk->sj", excess, units)[splits]
-                change = 2 * (pull - pull.diagonal()[:, None]) + apart
+                change = 2 * (pull - pull.diagonal()[:, None]) + squared_distance
             change *= weights[splits, None]
             had = sources[splits, None]
-            change += emptiness[splits, None] * (1.0 * (had + gained < least) - (had < least))
-            change += change.T
+            emptied = (had + gained < empty_below).astype(np.float64) - (had < empty_below)
+            change += empty_costs[splits, None] * emptied
+            change += change.T  # for both splits
             change[splits[:, None] == splits] = 0
-            if not moves:
+            if not sources_only:
                 change[count:] = change[:, count:] = 0
             i, j = np.unravel_index(change.argmin(), change.shape)
             if change[i, j] > -1e-12:
@@ -107,5 +115,5 @@ def _improve(units: Floats, splits: Ints, totals: Floats, shares: Floats) -> Int
                 excess[splits[unit]] += units[other] - units[unit]
                 sources[splits[unit]] += gained[unit, other]
             splits[[i, j]] = splits[[j, i]]
-            splits[count:] = range(3)
+            splits[count:] = EVERY_SPLIT
     return splits[:count]
