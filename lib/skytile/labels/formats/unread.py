@@ -13,12 +13,11 @@ _LAYERS = (".shp", ".gpkg")
 
 def read(file: LabelFile) -> Shared | None:
     suffix = paths.suffix_of(file.path)
-    named = paths.says_labels(file.path, depth=1)
-    if suffix in _MARKUP and (named or shows_labels(file)):
+    if suffix in _MARKUP and (paths.says_labels(file.path, depth=1) or shows_labels(file)):
         remedy = _EXPORT
     elif suffix == ".txt" and not file.own and _speaks_for_many(file) and starts_with_box(file):
         remedy = f"name it after its image, or {_EXPORT}"
-    elif suffix in _SHEETS and named:
+    elif suffix in _SHEETS and paths.says_labels(file.path, depth=1):
         remedy = "save it as CSV"
     elif suffix in _LAYERS and not paths.is_boundary(file.path):
         remedy = "convert it with `ogr2ogr labels.geojson FILE`, or move it if it is not labels"
