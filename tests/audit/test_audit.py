@@ -88,6 +88,13 @@ def test_a_turned_and_enlarged_crop_is_found_among_strangers(tmp_path):
     assert json.loads(run(tmp_path, "--json", "--sample", "2"))["examined"]["val"] == 2
 
 
+def test_two_sources_are_one_pair_at_any_number_of_scales(tmp_path):
+    image = texture(1, (480, 480))
+    save(tmp_path / "in", {"train/a.png": image, "val/b.png": image.crop((40, 40, 440, 440))})
+    [pair] = audit(tiled(tmp_path, scales="1,0.5")).pairs
+    assert (pair.source, pair.train_source, pair.share) == ("val/b.png", "train/a.png", 1)
+
+
 def test_a_long_source_is_examined_in_parts(tmp_path):
     strip = texture(1, (3000, 160)).resize((12_000, 640))
     other = texture(2, (3000, 160)).resize(strip.size)

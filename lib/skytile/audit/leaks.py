@@ -28,7 +28,7 @@ class Pair:
     split: str
     source: str
     train_source: str
-    share: float  # of what the split has of `source`
+    share: float  # of what the split has of `source`; for a mosaic, of its worst part
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,24 +54,36 @@ def audit(data: Reader, sample: int = 200, progress: Progress = silent) -> Audit
     for pane, at, shared in _overlaps(data, held_out, sights, train, progress):
         seen[at] |= shared
         share = round(float(shared.mean()), 4)
-        pairs.append(Pair(held_out[at].split, held_out[at].source, pane.source, share))
-        pairs.sort(key=lambda pair: -pair.share)
-        del pairs[_PAIRS_LISTED:]
+        pair = Pair(held_out[at].split, held_out[at].source, pane.source, share)
+        pairs = _worst([*pairs, pair])
 
     leaked = dict.fromkeys(_HELD_OUT, 0.0)
     for split in _HELD_OUT:
         if ours := [at for at, pane in enumerate(held_out) if pane.split == split]:
             shares = [seen[at].sum() / max(len(seen[at]), 1) for at in ours]
-            leaked[split] = round(
-                float(np.average(shares, weights=[sights[at].pixels for at in ours])), 4
-            )
+            pixels = [sights[at].pixels for at in ours]
+            leaked[split] = round(float(np.average(shares, weights=pixels)), 4)
     plain = [
         pane
         for pane, sight in zip(held_out, sights, strict=True)
         if len(sight.features.points) < 2 * LEAST_MATCHES
     ]
-    counts = map(_sources_by_split, (every, held_out, plain))
-    return Audit(data.snapshot.number, leaked, next(counts), next(counts), next(counts), pairs)
+    return Audit(
+        snapshot=data.snapshot.number,
+        leaked=leaked,
+        sources=_sources_by_split(every),
+        examined=_sources_by_split(held_out),
+        featureless=_sources_by_split(plain),
+        pairs=pairs,
+    )
+
+
+def _worst(pairs: Sequence[Pair]) -> list[Pair]:
+    """Two sources are listed once, though each may have a pane for every scale and part."""
+    by_sources: dict[tuple[str, str, str], Pair] = {}
+    for pair in sorted(pairs, key=lambda pair: -pair.share):
+        by_sources.setdefault((pair.split, pair.source, pair.train_source), pair)
+    return list(by_sources.values())[:_PAIRS_LISTED]
 
 
 def _sample(panes: Sequence[Pane], split: str, count: int) -> list[Pane]:

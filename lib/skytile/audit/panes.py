@@ -11,21 +11,24 @@ import pyarrow.compute as pc
 from PIL import Image
 
 from skytile.core.arrays import Bools, Floats, Ints
+from skytile.core.blob import MemoryBlob
 from skytile.core.recipe import SPLITS
 from skytile.core.splits.footprints import FOOTPRINT_LENGTH
 from skytile.core.splits.groups import members
 from skytile.dataset.manifests import read_manifests
 from skytile.dataset.reader import Reader
+from skytile.dataset.sample import Tile
 from skytile.dataset.shards import read_tiles
-from skytile.images import decode_rgb
+from skytile.images import as_rgb8
+from skytile.images.formats import open_picture
 from skytile.matching.features import Features, Points, find_features
 from skytile.matching.filters import Grey, grey_of
 
 _LARGEST_FRAME_PX = 10_000  # a larger source is looked at in parts
 _PART_PX = 4096
 _PANE_PX = 1024  # the long side at which panes are matched
-_FEATURES, _LEAST_FEATURES, _PIXELS_A_FEATURE = 1500, 400, 200
-_PROBE_STEP_PX = 4
+_MOST_FEATURES, _LEAST_FEATURES, _PIXELS_A_FEATURE = 1500, 400, 200
+_PROBE_STEP_PX = 4  # between the points at which a leak is counted
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -82,31 +85,38 @@ def panes_of(data: Reader) -> Iterator[Pane]:
 
 def _reduced_tiles(data: Reader, pane: Pane, scale: float) -> Iterator[tuple[Grey, Ints]]:
     """Each with its place, counted from the pane's top left."""
+    # `take` would join the chunks of the whole table first.
     rows = [row for at in pane.tiles for row in data.tiles.slice(at, 1).to_pylist()]
     corner = np.min([[row["x"], row["y"]] for row in rows], axis=0)
     shards = {shard.path: shard for shard in data.snapshot.shards}
     for path, run in groupby(rows, itemgetter("shard")):
         for tile in read_tiles(data.store, shards[path], run):
-            image, record = Image.fromarray(decode_rgb(tile.data)).convert("L"), tile.record
+            record = tile.record
             origin = (record.x, record.y) - corner
-            size = np.subtract(image.size, record.padding or 0)
+            size = np.subtract((record.width, record.height), record.padding or 0)
             low, high = np.rint([origin * scale, (origin + size) * scale]).astype(np.int64)
-            small = tuple((high - low).clip(1))
-            yield grey_of(image.resize(small, Image.Resampling.BOX, (0, 0, size[0], size[1]))), low
+            yield _reduced(tile, size, (high - low).clip(1), scale), low
+
+
+def _reduced(tile: Tile, unpadded: Ints, wanted: Ints, scale: float) -> Grey:
+    """A JPEG is decoded at a half, a quarter or an eighth of its size where that is enough."""
+    picture = open_picture(MemoryBlob(tile.data), scale)
+    [patch] = picture.read(np.array([[0, 0, *np.ceil(picture.extent)]], np.int64))
+    image = Image.fromarray(as_rgb8(patch.pixels)).convert("L")
+    width, height = unpadded * picture.extent / (tile.record.width, tile.record.height)
+    return grey_of(image.resize(tuple(wanted), Image.Resampling.HAMMING, (0, 0, width, height)))
 
 
 def look_at(data: Reader, pane: Pane) -> Sight:
     scale = min(1, _PANE_PX / pane.span_px)
     pieces = list(_reduced_tiles(data, pane, scale))
     width, height = np.max([low + grey.shape[::-1] for grey, low in pieces], axis=0)
-    canvas = np.full((height, width), np.nan, np.float32)
+    canvas, shown = np.empty((height, width), np.float32), np.zeros((height, width), bool)
     for grey, (x, y) in pieces:
-        canvas[y : y + grey.shape[0], x : x + grey.shape[1]] = grey
-    shown = ~np.isnan(canvas)
-    canvas[~shown] = np.nanmean(canvas)
-    count = min(_FEATURES, _LEAST_FEATURES + int(shown.sum()) // _PIXELS_A_FEATURE)
+        place = np.s_[y : y + grey.shape[0], x : x + grey.shape[1]]
+        canvas[place], shown[place] = grey, True
+    canvas[~shown] = canvas[shown].mean()
+    count = min(_MOST_FEATURES, _LEAST_FEATURES + int(shown.sum()) // _PIXELS_A_FEATURE)
     features = find_features(canvas, count, None if shown.all() else shown)
-    start = _PROBE_STEP_PX // 2
-    return Sight(
-        features, shown[start::_PROBE_STEP_PX, start::_PROBE_STEP_PX], shown.sum() / scale**2
-    )
+    at_probes = slice(_PROBE_STEP_PX // 2, None, _PROBE_STEP_PX)
+    return Sight(features, shown[at_probes, at_probes], shown.sum() / scale**2)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from skytile.core.arrays import Bools, Floats
+from skytile.core.arrays import Bools, Bytes, Floats, Ints
 from skytile.matching.features import Features, Points
 
 _RATIO = 0.85  # of the distances to the best match and the next
@@ -40,21 +40,28 @@ def align(first: Features, second: Features) -> Alignment | None:
     """None unless the two show some of the same ground."""
     if min(len(first.points), len(second.points)) < LEAST_MATCHES:
         return None
-    a, b = first.descriptors.astype(np.float32), second.descriptors.astype(np.float32)
-    distances = a @ (-2 * b.T)
-    distances += (b * b).sum(1)
-    distances += (a * a).sum(1)[:, None]
+    ours, theirs = _matches(first.descriptors, second.descriptors)
+    if len(ours) < LEAST_MATCHES:
+        return None
+    turns = second.frames[theirs] / first.frames[ours]
+    return _fit(first.points[ours], second.points[theirs], turns)
+
+
+def _matches(first: Bytes, second: Bytes) -> tuple[Ints, Ints]:
+    """Rows that are each other's nearest, and clearly nearer than the next; the clearest first."""
+    a, b = first.astype(np.float32), second.astype(np.float32)
+    # With the squared lengths as further columns, one product gives the squared distances.
+    a = np.column_stack([a, (a * a).sum(1), np.ones_like(a[:, 0])])
+    b = np.column_stack([-2 * b, np.ones_like(b[:, 0]), (b * b).sum(1)])
+    distances = a @ b.T
     rows, nearest = np.arange(len(a)), distances.argmin(1)
     best = distances[rows, nearest]
     mutual = best == distances.min(0)[nearest]
     distances[rows, nearest] = np.inf
     ratios = (best + 1) / (distances.min(1) + 1)
     kept = np.flatnonzero(mutual & (ratios < _RATIO**2))
-    if len(kept) < LEAST_MATCHES:
-        return None
     kept = kept[np.argsort(ratios[kept], kind="stable")]
-    turns = second.frames[nearest[kept]] / first.frames[kept]
-    return _fit(first.points[kept], second.points[nearest[kept]], turns)
+    return kept, nearest[kept]
 
 
 def _fit(source: Points, target: Points, turns: Points) -> Alignment | None:
