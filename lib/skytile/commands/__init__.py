@@ -6,6 +6,7 @@ from importlib import import_module
 
 import click
 
+from skytile.commands.output import echo
 from skytile.core.errors import SkytileError, UsageError
 
 JOBS = ("tile", "verify", "prune", "report", "audit", "export", "train", "predict", "evaluate")
@@ -30,7 +31,5 @@ def main(arguments: Sequence[str] | None = None, recipe_file: str | None = None)
     try:
         _skytile.main(arguments, "skytile", obj=recipe_file)
     except SkytileError as error:
-        from skytile.commands.output import printable
-
-        click.echo(f"Error: {printable(str(error))}", err=True)
+        echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)

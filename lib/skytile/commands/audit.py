@@ -1,10 +1,13 @@
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from skytile.commands.opening import open_dataset
 from skytile.commands.options import dest_option, json_option, snapshot_option
-from skytile.commands.output import progress, show, table
+from skytile.commands.output import show, table
+from skytile.core.progress import bar
 
 if TYPE_CHECKING:
     from skytile.audit import Audit
@@ -29,12 +32,10 @@ def command(
     dest: str, sample: int, snapshot: int | None, dest_option: dict[str, Any], as_json: bool
 ) -> None:
     """Measure, from pixels, how much of val and test also shows in train."""
-    from dataclasses import asdict
-
-    from skytile import api
+    data = open_dataset(dest, snapshot, dest_option)
     from skytile.audit import audit
 
-    result = audit(api.open(dest, snapshot, dest_option), sample, progress)
+    result = audit(data, sample, bar)
     show(asdict(result), list(_lines(result)), as_json)
 
 

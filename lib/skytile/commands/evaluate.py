@@ -1,5 +1,6 @@
+from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,9 +18,13 @@ from skytile.commands.options import (
     snapshot_option,
     source_option,
 )
-from skytile.commands.output import counted, progress, show, table
+from skytile.commands.output import counted, show, table
+from skytile.core.progress import bar
 from skytile.core.recipe import SPLIT_SPELLINGS
 from skytile.detection.settings import Mode
+
+if TYPE_CHECKING:
+    from skytile.detection.scoring import Scores
 
 
 @click.command("evaluate")
@@ -72,7 +77,7 @@ def command(
     data = skytile.open(dest, snapshot, dest_option)
     parts = held_out(data, split, only_with_objects)
     sources = data.source_store(source, source_option)
-    scores = score(detect_on(detector, parts, sources, data.classes, progress), data.classes)
+    scores = score(detect_on(detector, parts, sources, data.classes, bar), data.classes)
 
     title = (
         f"AP50 {share_text(scores.ap50)}, AP50:95 {share_text(scores.ap)} on "
@@ -80,13 +85,17 @@ def command(
     )
     store, name = file_at(plot, run_option) if plot else (folder, f"{split}-{mode}.png")
     store.write(name, by_area_png(scores, title))
+    result = {"split": split, "mode": mode, "snapshot": data.snapshot.number, "sources": len(parts)}
+    plotted = store.url_of(name)
+    lines = [f"{title}.", "", *_tables(scores), f"Plot: {plotted}"]
+    show(result | asdict(scores) | {"plot": plotted}, lines, as_json)
+
+
+def _tables(scores: "Scores") -> Iterator[str]:
     by_area = [(f"{each.min_area:,.0f} to {each.max_area:,.0f}", each) for each in scores.by_area]
-    lines = [f"{title}.", ""]
     for heading, group in (("class", scores.by_class.items()), ("box area, square px", by_area)):
         rows = [
             (key, each.count, share_text(each.ap50), share_text(each.ap)) for key, each in group
         ]
-        lines += [*table([(heading, "objects", "AP50", "AP50:95"), *rows]), ""]
-    result = {"split": split, "mode": mode, "snapshot": data.snapshot.number, "sources": len(parts)}
-    plotted = store.url_of(name)
-    show(result | asdict(scores) | {"plot": plotted}, [*lines, f"Plot: {plotted}"], as_json)
+        yield from table([(heading, "objects", "AP50", "AP50:95"), *rows])
+        yield ""

@@ -1,9 +1,12 @@
+from dataclasses import asdict
 from typing import Any
 
 import click
 
+from skytile.commands.opening import open_dataset
 from skytile.commands.options import dest_option, json_option, snapshot_option
-from skytile.commands.output import counted, progress, show, table
+from skytile.commands.output import counted, show, table
+from skytile.core.progress import bar
 
 
 @click.command("export")
@@ -34,14 +37,11 @@ def command(
     as_json: bool,
 ) -> None:
     """Copy the tiles to a folder that other trainers read."""
-    from dataclasses import asdict
-
-    from skytile import api
+    data = open_dataset(dest, snapshot, dest_option)
     from skytile.export import export
     from skytile.storage import open_store
 
-    data = api.open(dest, snapshot, dest_option)
-    done = export(data, open_store(out, dest_option), folder_format, shapes, progress)
+    done = export(data, open_store(out, dest_option), folder_format, shapes, bar)
     lines = [
         f"Exported snapshot {done.snapshot} to {done.out}: {done.format}, {done.shapes}.",
         f"Wrote {counted(done.files_written, 'file')} and removed {done.files_removed:,}.",

@@ -1,25 +1,20 @@
-"""Results go to stdout and progress to stderr."""
+"""Results, as text for people or as one JSON object."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
 
-from skytile.core.progress import bar as progress
-
-__all__ = ["counted", "printable", "progress", "show", "size_text", "table"]
+from skytile.core.text import printable
 
 
-def printable(text: str) -> str:
-    """File and class names must not steer the terminal."""
-    unsafe = "[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]"
-    return re.sub(unsafe, lambda match: ascii(match[0])[1:-1], text)
+def echo(text: str, *, err: bool = False) -> None:
+    click.echo("\n".join(map(printable, text.split("\n"))), err=err)
 
 
 def show(result: Mapping[str, Any], lines: Sequence[str], as_json: bool) -> None:
-    click.echo(json.dumps(result) if as_json else printable("\n".join(lines)))
+    echo(json.dumps(result) if as_json else "\n".join(lines))
 
 
 def table(rows: Sequence[Sequence[object]]) -> list[str]:

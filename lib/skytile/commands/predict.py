@@ -11,7 +11,8 @@ from skytile.commands.detecting import (
     train_extra,
 )
 from skytile.commands.options import json_option, source_option
-from skytile.commands.output import counted, progress, show, table
+from skytile.commands.output import counted, show, table
+from skytile.core.progress import bar
 from skytile.detection.settings import MIN_SCORE, Mode
 
 
@@ -63,7 +64,7 @@ def command(
     listing = list_images(images, source_option, folder.store)
     store, name = file_at(out, run_option)
     drawn = open_store(pictures, run_option) if pictures else None
-    result = predict(detector, listing, (store, name), drawn, progress)
+    result = predict(detector, listing, (store, name), drawn, bar)
 
     found = f"{counted(result.detections, 'detection')} in {counted(result.images, 'image')}"
     rows = [(kind, k, result.confident.get(kind, 0)) for kind, k in result.category_ids.items()]

@@ -1,7 +1,9 @@
+from dataclasses import asdict
 from typing import Any
 
 import click
 
+from skytile.commands.opening import open_dataset
 from skytile.commands.options import (
     dest_option,
     json_option,
@@ -9,7 +11,8 @@ from skytile.commands.options import (
     snapshot_option,
     source_option,
 )
-from skytile.commands.output import progress, show, size_text
+from skytile.commands.output import show, size_text
+from skytile.core.progress import bar
 
 
 @click.command("report")
@@ -32,12 +35,10 @@ def command(
     as_json: bool,
 ) -> None:
     """Write one self-contained page about the dataset."""
-    from dataclasses import asdict
-
-    from skytile import api
+    data = open_dataset(dest, snapshot, dest_option)
     from skytile.report import write_report
 
-    data = api.open(dest, snapshot, dest_option)
-    report = write_report(data, out, dest_option, source, source_option, progress)
+    report = write_report(data, out, dest_option, source, source_option, bar)
     headline = f"Wrote {report.out} ({size_text(report.bytes)}), about snapshot {report.snapshot}."
-    show(asdict(report), [headline, *report.remarks, *filter(None, [report.advice])], as_json)
+    advice = [report.advice] if report.advice else []
+    show(asdict(report), [headline, *report.remarks, *advice], as_json)

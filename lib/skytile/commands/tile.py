@@ -4,8 +4,9 @@ import click
 from click import option
 
 from skytile.commands.options import Decorator, json_option
-from skytile.commands.output import progress, show
+from skytile.commands.output import show
 from skytile.commands.startup import before_imports, keep_arrow_from_pandas
+from skytile.core.progress import bar
 
 
 def _switch(name: str, text: str) -> Decorator:
@@ -63,8 +64,8 @@ def command(recipe_file: str | None, /, as_json: bool, **flags: Any) -> None:
     if not uses_ray(job.engine):
         keep_arrow_from_pandas()
 
-    from skytile.commands.summary import summary
+    from skytile.commands.tile_summary import summary
     from skytile.pipeline.run import run
 
-    outcome = run(job, progress)
+    outcome = run(job, bar)
     show(outcome.as_dict(), summary(outcome), as_json)

@@ -1,4 +1,5 @@
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,8 +11,14 @@ from skytile.commands.detecting import (
     train_extra,
 )
 from skytile.commands.options import Decorator, dest_option, json_option, snapshot_option
-from skytile.commands.output import counted, progress, show, table
+from skytile.commands.output import counted, show, table
+from skytile.core.progress import bar
 from skytile.detection.settings import FINE_TUNING, FROM_SCRATCH, MODELS, Hardware, Settings
+
+if TYPE_CHECKING:
+    from skytile.detection.run_folder import RunRecord
+
+_VALIDATIONS_SHOWN = 10
 
 
 def _setting(name: str, kind: Any, text: str, **options: Any) -> Decorator:
@@ -68,8 +75,6 @@ def command(
     **flags: Any,
 ) -> None:
     """Train YOLOX on a dataset's tiles."""
-    import msgspec
-
     from skytile.storage import open_store
 
     with train_extra():
@@ -84,34 +89,47 @@ def command(
         snapshot=snapshot,
         hardware=Hardware(device, workers, loaders, gpu_decode),
         weights_options=run_option,
-        progress=progress,
+        progress=bar,
     )
-    best, history = record.best, record.history
-    lines = [
-        f"YOLOX-{record.settings.model} has had {counted(record.step, 'step')} on snapshot "
-        f"{record.snapshot}{', and stopped improving' if record.out_of_patience else ''}."
-    ]
+    lines = _lines(record, run.url_of(CURVES), run.url_of(WEIGHTS))
+    show({"run": run.url} | _result(record), list(lines), as_json)
+
+
+def _result(record: "RunRecord") -> dict[str, Any]:
+    import msgspec
+
+    best = record.best
     result = {
-        "run": run.url,
         "snapshot": record.snapshot,
         "classes": record.classes,
         "steps": record.step,
         "stopped_early": record.out_of_patience,
         "best_step": best.step if best else 0,
-        "val_ap50": best and best.ap50,
-        "history": msgspec.to_builtins(history),
+        "val_ap50": best.ap50 if best else None,
+        "history": msgspec.to_builtins(record.history),
     }
-    if best:
-        seconds = sum(point.seconds for point in history)
-        speed = result["tiles_per_second"] = sum(point.tiles for point in history) / seconds
-        waiting = result["waiting_share"] = sum(point.waited for point in history) / seconds
+    if record.history:
+        result["tiles_per_second"] = record.tiles_per_second
+        result["waiting_share"] = record.waiting_share
+    return result
+
+
+def _lines(record: "RunRecord", curves: str, weights: str) -> Iterator[str]:
+    yield (
+        f"YOLOX-{record.settings.model} has had {counted(record.step, 'step')} on snapshot "
+        f"{record.snapshot}{', and stopped improving' if record.out_of_patience else ''}."
+    )
+    if best := record.best:
         rows = [
             (f"{point.step:,}", f"{point.loss:.3f}", share_text(point.ap50), share_text(point.ap))
-            for point in history
-            if point in (best, *history[-10:])
+            for point in record.history
+            if point in (best, *record.history[-_VALIDATIONS_SHOWN:])
         ]
+        yield from ["", *table([("step", "loss", "val AP50", "AP50:95"), *rows]), ""]
+        yield (
+            f"{record.tiles_per_second:,.1f} tiles a second, "
+            f"waiting for them {record.waiting_share:.0%} of the time."
+        )
         why = "there are no val objects" if best.ap50 is None else "it has the best val AP50"
-        lines += ["", *table([("step", "loss", "val AP50", "AP50:95"), *rows]), ""]
-        lines.append(f"{speed:,.1f} tiles a second, waiting for them {waiting:.0%} of the time.")
-        lines.append(f"Kept step {best.step:,}, as {why}. Curves: {run.url_of(CURVES)}")
-    show(result, [*lines, f"Weights: {run.url_of(WEIGHTS)}"], as_json)
+        yield f"Kept step {best.step:,}, as {why}. Curves: {curves}"
+    yield f"Weights: {weights}"

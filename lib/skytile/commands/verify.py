@@ -10,7 +10,8 @@ from skytile.commands.options import (
     snapshot_option,
     source_option,
 )
-from skytile.commands.output import counted, progress, show
+from skytile.commands.output import counted, show
+from skytile.core.progress import bar
 
 
 @click.command("verify")
@@ -37,12 +38,12 @@ def command(
 
     store = open_store(dest, dest_option)
     checked = require_snapshot(store, snapshot)
-    damage = find_damage(store, checked, progress)
+    damage = find_damage(store, checked, bar)
     repaired = []
     if damage and repair:
         from skytile.pipeline.repair import repair_dataset
 
-        checked, remaining = repair_dataset(store, checked, damage, source, source_option, progress)
+        checked, remaining = repair_dataset(store, checked, damage, source, source_option, bar)
         repaired, damage = sorted(damage.keys() - remaining.keys()), remaining
 
     lines = [f"Repaired {path}" for path in repaired]

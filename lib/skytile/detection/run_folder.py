@@ -62,6 +62,18 @@ class RunRecord(Struct, frozen=True, kw_only=True):
         since = sum(point.step > best_step for point in self.history)
         return 0 < self.settings.schedule.patience <= since
 
+    @property
+    def tiles_per_second(self) -> float:
+        return sum(point.tiles for point in self.history) / self._seconds
+
+    @property
+    def waiting_share(self) -> float:
+        return sum(point.waited for point in self.history) / self._seconds
+
+    @property
+    def _seconds(self) -> float:
+        return sum(point.seconds for point in self.history)
+
 
 @dataclass(frozen=True)
 class Checkpoint:

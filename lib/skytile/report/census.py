@@ -40,6 +40,7 @@ def take_census(data: Reader, progress: Progress) -> Census:
             objects = data.objects_of(source)
             boxes.append(objects.xyxy[~objects.ignored])
             categories.append(objects.category[~objects.ignored])
+            # One that has tiles, in train if can be, and then the most objects
             merit = (bool(source.tally), "train" in source.tally, len(boxes[-1]))
             if source.parts and merit > best:
                 example, best = (source, objects), merit

@@ -52,17 +52,17 @@ def changes(data: Reader) -> Changes | None:
         if event := _event(old.get(path), new.get(path)):
             sources.setdefault(event, []).append(path)
     return Changes(
-        before,
-        dict(sorted(sources.items())),
-        len(new_keys) - common,
-        len(old_keys) - common,
-        len(set(before.shards) & set(now.shards)),
-        {
+        before=before,
+        sources=dict(sorted(sources.items())),
+        tiles_added=len(new_keys) - common,
+        tiles_removed=len(old_keys) - common,
+        shards_kept=len(set(before.shards) & set(now.shards)),
+        settings={
             name: (before.recipe.get(name), value)
             for name, value in now.recipe.items()
             if before.recipe.get(name) != value
         },
-        [name for name in now.classes if name not in before.classes],
+        new_classes=[name for name in now.classes if name not in before.classes],
     )
 
 
@@ -77,7 +77,8 @@ def _by_source(table: pa.Table) -> dict[str, dict[str, Any]]:
 def _event(old: dict[str, Any] | None, new: dict[str, Any] | None) -> str | None:
     if old is None or new is None:
         return "added" if old is None else "removed"
-    if old["split"] != new["split"] or "buffer" in {old["status"]} ^ {new["status"]}:
+    was_withheld, is_withheld = old["status"] == "buffer", new["status"] == "buffer"
+    if old["split"] != new["split"] or was_withheld != is_withheld:
         return f"went from {_standing(old)} to {_standing(new)}"
     if old["version"] != new["version"]:
         return "replaced by another image"

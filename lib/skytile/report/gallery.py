@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle, islice
+from typing import NamedTuple
 
 from skytile.core.hashing import rank
 from skytile.core.recipe import SPLITS, UNLABELLED
@@ -31,58 +32,64 @@ class Drawn:
     shown: int  # objects
 
 
+class _Candidate(NamedTuple):
+    shard: Shard
+    position: int
+    key: str
+    source: str
+    objects: int
+
+
 def gallery(data: Reader) -> list[Drawn]:
     splits = [split for split in (*SPLITS, UNLABELLED) if data.shard_entries(split)]
+    # The first split has two turns in each round.
     turns = list(islice(cycle(splits[:1] + splits), _TILES))
     chosen = [each for split in splits for each in _choose(data, split, turns.count(split))]
     at_once = max(data.store.requests_at_once, usable_cores())
     return list(map_ahead(partial(_draw, data), chosen, at_once))
 
 
-def _choose(data: Reader, split: str, count: int) -> Iterator[tuple[Shard, int]]:
+def _choose(data: Reader, split: str, count: int) -> Iterator[_Candidate]:
     """Tiles with objects, from as many shards and sources as can be; in train, one without."""
     shards = sorted(data.shard_entries(split), key=lambda shard: rank(0, shard.path))[:count]
-    candidates = [
-        (shard, position, row)
-        for shard in shards
-        for position, row in enumerate(
-            read_manifest(
-                data.store, data.snapshot, shard.manifest, ["key", "source", "objects"]
-            ).to_pylist()
-        )
-    ]
-    candidates.sort(key=lambda each: rank(0, each[2]["key"]))
+    candidates = [each for shard in shards for each in _candidates_in(data, shard)]
+    candidates.sort(key=lambda each: rank(0, each.key))
     seen: list[str] = []
     for turn in range(min(count, len(candidates))):
         wants_objects = split != "train" or turn < count - 1
-        shard, position, row = chosen = min(
+        chosen = min(
             candidates,
             key=lambda each: (
-                bool(each[2]["objects"]) != wants_objects,
-                seen.count(each[2]["source"]),
-                seen.count(each[0].path),
-                -min(each[2]["objects"], 4),
+                bool(each.objects) != wants_objects,
+                seen.count(each.source),
+                seen.count(each.shard.path),
+                -min(each.objects, 4),
             ),
         )
         candidates.remove(chosen)
-        seen += [row["source"], shard.path]
-        yield shard, position
+        seen += [chosen.source, chosen.shard.path]
+        yield chosen
 
 
-def _draw(data: Reader, place: tuple[Shard, int]) -> Drawn:
-    shard, position = place
-    [tile] = data.read(shard, [position])
+def _candidates_in(data: Reader, shard: Shard) -> list[_Candidate]:
+    table = read_manifest(data.store, data.snapshot, shard.manifest, ["key", "source", "objects"])
+    return [_Candidate(shard, position, **row) for position, row in enumerate(table.to_pylist())]
+
+
+def _draw(data: Reader, chosen: _Candidate) -> Drawn:
+    [tile] = data.read(chosen.shard, [chosen.position])
     rows = sample(len(tile.boxes), _MOST_OBJECTS)
     colours = {colour: rows[i] for colour, i in by_colour(tile.categories[rows]).items()}
+    rings = {colour: _rings(tile.record, i.tolist()) for colour, i in colours.items()}
     return Drawn(
-        tile.key,
-        shard.split,
-        tile.record,
-        data_uri(tile_pixels(tile, _SIDE_PX)),
-        {colour: boxes_path(tile.boxes[i]) for colour, i in colours.items()},
-        {colour: rings_path(_rings(tile.record, i.tolist())) for colour, i in colours.items()},
-        boxes_path(tile.ignored[:_MOST_OBJECTS]),
-        len(rows),
+        key=tile.key,
+        split=chosen.shard.split,
+        record=tile.record,
+        picture=data_uri(tile_pixels(tile, _SIDE_PX)),
+        boxes={colour: boxes_path(tile.boxes[i]) for colour, i in colours.items()},
+        shapes={colour: rings_path(each) for colour, each in rings.items()},
+        ignored=boxes_path(tile.ignored[:_MOST_OBJECTS]),
+        shown=len(rows),
     )
 
 

@@ -78,14 +78,14 @@ class _Frame:
         bar_m = max(step * power for step in (1, 2, 5) if step * power <= most)
         uses = Counter(each.use for each in site)
         return Panel(
-            {use: [mark for mark in marks if mark.use == use] for use in _USES},
-            len(site) > _DENSE,
-            dict(uses.most_common()),
-            self.origin.tolist(),
-            bar_m,
-            round(bar_m * self.per_metre, 1),
-            self.place(numbered).round().tolist(),
-            sorted({each.flight for each in site}),
+            layers={use: [mark for mark in marks if mark.use == use] for use in _USES},
+            is_dense=len(site) > _DENSE,
+            sources=dict(uses.most_common()),
+            centre=self.origin.tolist(),
+            bar_m=bar_m,
+            bar=round(bar_m * self.per_metre, 1),
+            numbers=self.place(numbered).round().tolist(),
+            flights=sorted({each.flight for each in site}),
         )
 
 
@@ -107,17 +107,17 @@ def ground_map(sources: Sequence[Source], width_m: float | None) -> GroundMap | 
         for site, some in zip(sites, drawn, strict=True)
     ]
     uses = set().union(*(each.uses for each in located))
-    points = {len(each.outline) for site in drawn for each in site}
+    vertices = {len(each.outline) for site in drawn for each in site}
     return GroundMap(
-        panels,
-        _overview(every_site, panels) if len(every_site) > 1 else None,
-        len(every_site),
-        len(located),
-        sum(map(len, drawn)),
-        total,
-        [use for use in ("train", "val", "test", "withheld", "unlabelled") if use in uses],
-        min(points) == 1,
-        max(points) > 4,
+        panels=panels,
+        overview=_overview(every_site, panels) if len(every_site) > 1 else None,
+        sites=len(every_site),
+        placed=len(located),
+        drawn=sum(map(len, drawn)),
+        in_panels=total,
+        uses=[use for use in ("train", "val", "test", "withheld", "unlabelled") if use in uses],
+        has_dots=min(vertices) == 1,
+        has_circles=max(vertices) > 4,
     )
 
 
@@ -153,6 +153,7 @@ def _shapes(source: Located, points: Floats, most_cells: int) -> Iterator[tuple[
     else:
         rectangles = zone_rectangles(source.zones, most_cells)
         uses, across, down = map(np.array, zip(*rectangles, strict=True))
+        # `project` takes and gives points as complex numbers.
         rings = project(points.view(np.complex128).ravel(), across, down).view(np.float64)
         for use in np.unique(uses).tolist():
             yield use, "zone", rings_path(rings[uses == use])
@@ -165,11 +166,9 @@ def _overview(sites: Sequence[Sequence[Located]], panels: Sequence[Panel]) -> Pa
         use = Counter(each.use for each in site).most_common(1)[0][0]
         centres[use].append(site[len(site) // 2].centre)
     frame = _Frame.around(np.concatenate(list(centres.values())))
-    # Rounded, so that thousands of sites cost no more than the dots that can be told apart.
-    marks = [
-        Mark(
-            use, "dot", dots_path(np.unique((frame.place(np.array(some)) / 4).round(), axis=0) * 4)
-        )
-        for use, some in centres.items()
-    ]
+    marks = []
+    for use, some in centres.items():
+        # Rounded, so that thousands of sites cost no more than the dots that can be told apart.
+        points = np.unique((frame.place(np.array(some)) / 4).round(), axis=0) * 4
+        marks.append(Mark(use, "dot", dots_path(points)))
     return frame.panel(marks, [], np.array([panel.centre for panel in panels]))

@@ -1,7 +1,6 @@
 """Gathering the sections, and filling in the template."""
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -12,15 +11,17 @@ import jinja2
 from skytile.core.advice import advise
 from skytile.core.errors import SkytileError, UsageError
 from skytile.core.progress import Progress, silent
+from skytile.core.text import printable
 from skytile.dataset.reader import Reader
 from skytile.report.census import take_census
 from skytile.report.changes import changes
+from skytile.report.class_table import class_rows
 from skytile.report.drawing import CLASS_COLOURS
 from skytile.report.gallery import gallery
 from skytile.report.ground_map import HEIGHT, WIDTH, ground_map
-from skytile.report.scatter import SIDE, class_rows, scatter
+from skytile.report.scatter import SIDE, scatter
 from skytile.report.source_grid import source_grid
-from skytile.storage import Location, open_store
+from skytile.storage import Location, file_at
 
 _MOST_CHARACTERS = 600  # of any one name or reason
 
@@ -42,11 +43,10 @@ def write_report(
     source_options: Mapping[str, Any] | None = None,
     progress: Progress = silent,
 ) -> Report:
-    folder, name = os.path.split(out)
     # No file of a dataset or a flight has such a name, so none can be overwritten by a slip.
-    if not name.lower().endswith((".html", ".htm")):
+    if not os.fspath(out).lower().endswith((".html", ".htm")):
         raise UsageError(f"--out is {os.fspath(out)!r}; use a file name that ends in .html")
-    store = open_store(folder, out_options)
+    store, name = file_at(out, out_options)
 
     census, recipe, remarks = take_census(data, progress), data.recipe, []
     advice = str(advise(census.sizes)) if len(census.sizes) else None
@@ -99,8 +99,6 @@ def _template() -> jinja2.Template:
 
 
 def _text(value: object) -> str:
-    """Autoescape sees to markup. This shows what would be invisible, or turn a line around."""
+    """A user's text. Autoescape sees to its markup."""
     text = str(value)
-    text = text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}\u2026"
-    hidden = "[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-    return re.sub(hidden, lambda match: ascii(match[0])[1:-1], text)
+    return printable(text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}\u2026")

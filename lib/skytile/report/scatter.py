@@ -1,4 +1,4 @@
-"""Object widths against heights, and the table of classes."""
+"""Object widths against heights."""
 
 from dataclasses import dataclass
 
@@ -6,14 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skytile.core.arrays import Floats
-from skytile.core.recipe import SPLITS
-from skytile.dataset.snapshot import Snapshot
 from skytile.report.census import Census
 from skytile.report.drawing import by_colour, dots_path, sample
 
 SIDE = 400  # of the plot, in the SVG's units
 _MOST_DOTS = 6000
-_MOST_CLASSES = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,14 +23,6 @@ class Scatter:
     median: list[float]  # and where they are
     overlap: list[float]
     tile: list[float]
-
-
-@dataclass(frozen=True, slots=True)
-class ClassRow:
-    id: int
-    name: str
-    objects: dict[str, int]  # in tiles, by split
-    median_px: list[float] | None
 
 
 def scatter(census: Census, tile: tuple[int, int], overlap: tuple[int, int]) -> Scatter | None:
@@ -51,24 +40,14 @@ def scatter(census: Census, tile: tuple[int, int], overlap: tuple[int, int]) -> 
     rows = np.union1d(sample(len(sizes), _MOST_DOTS), [sizes.argmin(0), sizes.argmax(0)])
     points = place(sizes[rows]) * [1, -1] + [0, SIDE]
     median = np.median(sizes, axis=0)
+    colours = by_colour(census.categories[rows])
     return Scatter(
-        {colour: dots_path(points[i]) for colour, i in by_colour(census.categories[rows]).items()},
-        len(rows),
-        len(sizes),
-        [(2**power, float(place(2**power))) for power in range(low, high + 1)],
-        median.tolist(),
-        *(place(each).tolist() for each in (median, overlap, tile)),
+        dots={colour: dots_path(points[i]) for colour, i in colours.items()},
+        shown=len(rows),
+        total=len(sizes),
+        ticks=[(2**power, float(place(2**power))) for power in range(low, high + 1)],
+        median_px=median.tolist(),
+        median=place(median).tolist(),
+        overlap=place(overlap).tolist(),
+        tile=place(tile).tolist(),
     )
-
-
-def class_rows(snapshot: Snapshot, census: Census) -> list[ClassRow]:
-    """The commonest first."""
-    splits = {name: each for name, each in snapshot.counts.splits.items() if name in SPLITS}
-    totals = np.bincount(census.categories, minlength=len(snapshot.classes))
-    rows = []
-    for position in np.argsort(-totals, kind="stable")[:_MOST_CLASSES].tolist():
-        name, sizes = snapshot.classes[position], census.sizes[census.categories == position]
-        objects = {split: each.classes.get(name, 0) for split, each in splits.items()}
-        median = np.median(sizes, axis=0).tolist() if len(sizes) else None
-        rows.append(ClassRow(position, name, objects, median))
-    return rows

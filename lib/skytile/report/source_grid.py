@@ -12,6 +12,7 @@ from skytile.core.clipping import clip, resized
 from skytile.core.errors import SkytileError
 from skytile.core.header import scaled_size
 from skytile.core.objects import Objects, as_xywh
+from skytile.core.recipe import Recipe
 from skytile.core.source import Source
 from skytile.core.windows import grid
 from skytile.dataset.manifests import read_manifest
@@ -62,10 +63,7 @@ def source_grid(
     tiles = _tiles_of(data, source)
     busiest = max(tiles, key=lambda tile: (tile.scale, tile.objects))
     scale, size = busiest.scale, scaled_size(source.header.size, busiest.scale)
-    most = np.minimum(np.multiply(data.recipe.stride_px, _MOST_STRIDES), _MOST_PX)
-    sides = np.minimum(size, np.maximum(most, data.recipe.tile))
-    centre = np.add(busiest.window[:2], np.floor_divide(busiest.window[2:], 2))
-    view = np.concatenate([(centre - sides // 2).clip(0, size - sides), sides])
+    view = _view_around(busiest.window, size, data.recipe)
 
     tiles = [tile for tile in tiles if tile.scale == scale]
     tiles = [tiles[i] for i in np.flatnonzero(_meet([tile.window for tile in tiles], view))]
@@ -87,21 +85,29 @@ def source_grid(
     boxes = resized(boxes, source.header.size, size)
     inside = boxes[clip(boxes, view[None]).row]
     shown = inside[sample(len(inside), _MOST_OBJECTS)]
+    colours = by_colour(shown.category)
     return SourceGrid(
-        source,
-        scale,
-        view.tolist(),
-        bool((sides == size).all()),
-        data_uri(pixels),
-        unreadable,
-        [(tile.shard.split, tile.window) for tile in tiles],
-        boxes_path(busiest.window),
-        boxes_path(unused[:_MOST_WINDOWS]),
-        len(unused),
-        {c: boxes_path(as_xywh(shown.xyxy[i])) for c, i in by_colour(shown.category).items()},
-        len(shown),
-        len(inside),
+        source=source,
+        scale=scale,
+        view=view.tolist(),
+        is_whole=bool((view[2:] == size).all()),
+        picture=data_uri(pixels),
+        unreadable=unreadable,
+        kept=[(tile.shard.split, tile.window) for tile in tiles],
+        busiest=boxes_path(busiest.window),
+        unused=boxes_path(unused[:_MOST_WINDOWS]),
+        unused_count=len(unused),
+        boxes={colour: boxes_path(as_xywh(shown.xyxy[i])) for colour, i in colours.items()},
+        shown=len(shown),
+        total=len(inside),
     )
+
+
+def _view_around(window: list[int], size: tuple[int, int], recipe: Recipe) -> Ints:
+    most = np.minimum(np.multiply(recipe.stride_px, _MOST_STRIDES), _MOST_PX)
+    sides = np.minimum(size, np.maximum(most, recipe.tile))
+    centre = np.add(window[:2], np.floor_divide(window[2:], 2))
+    return np.concatenate([(centre - sides // 2).clip(0, size - sides), sides])
 
 
 def _tiles_of(data: Reader, source: Source) -> list[_Kept]:
