@@ -100,8 +100,16 @@ def test_each_object_is_found_once_in_the_images_pixels(tmp_path, sizes_seen, re
     assert set(sizes_seen) == sizes
 
 
-def test_a_larger_overlap_than_usual_is_kept():
-    assert detector.slicing_recipe(Recipe(overlap=320, edge="drop")) == Recipe(overlap=320)
+@pytest.mark.parametrize(
+    ("tile", "trained", "used"),
+    [
+        pytest.param((640, 640), 320, 320, id="more than usual is kept"),
+        pytest.param((640, 1280), 200, 0.2, id="less than a fifth of one side"),
+    ],
+)
+def test_slices_overlap_by_at_least_a_fifth(tile, trained, used):
+    recipe = Recipe(tile=tile, overlap=trained, edge="drop")
+    assert detector.slicing_recipe(recipe) == Recipe(tile=tile, overlap=used)
 
 
 def test_a_bad_image_stops_nothing_on_any_store(squares, place, sizes_seen):

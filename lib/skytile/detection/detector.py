@@ -19,7 +19,7 @@ from skytile.core.recipe import Recipe
 from skytile.core.settings import recipe_from
 from skytile.core.windows import grid
 from skytile.detection.detections import Detections
-from skytile.detection.network import choose_device, memory_reported
+from skytile.detection.devices import choose_device, memory_reported
 from skytile.detection.run_folder import RunFolder
 from skytile.detection.seams import merge_windows, suppressed
 from skytile.detection.settings import MIN_SCORE, Mode
@@ -50,6 +50,7 @@ class Detector:
         """In the upright image's pixels. Slicing leaves out windows where `wanted` is all 0."""
         scales = self._recipe.scales
         if self._mode == "whole":
+            # The one nearest to full size
             scales = (min(scales, key=lambda scale: abs(math.log(scale))),)
         found = [self._at_scale(blob, header, scale, wanted) for scale in scales]
         return suppressed(Detections.joined(found))
@@ -76,9 +77,10 @@ class Detector:
                 )
             return np.array([[0, 0, *size]])
         windows = grid(size, self._recipe)
-        for cells, unwanted in ((wanted, 0), (header.blank, 1)):
-            if cells is not None:
-                windows = windows[~cells.within(unwanted, windows, size)]
+        if wanted is not None:
+            windows = windows[~wanted.within(0, windows, size)]
+        if header.blank is not None:
+            windows = windows[~header.blank.within(1, windows, size)]
         return windows
 
     def _in_each(
@@ -98,4 +100,5 @@ class Detector:
 def slicing_recipe(trained: Recipe) -> Recipe:
     """Training may leave out edges and overlap, but detection needs both."""
     usual = Recipe(tile=trained.tile, scales=trained.scales)
-    return replace(usual, overlap=trained.overlap) if trained.stride_px < usual.stride_px else usual
+    overlaps_more = np.less_equal(trained.stride_px, usual.stride_px).all()
+    return replace(usual, overlap=trained.overlap) if overlaps_more else usual

@@ -16,8 +16,9 @@ from skytile.core.objects import Objects
 from skytile.core.progress import Advance, Progress, silent
 from skytile.core.threads import usable_cores
 from skytile.dataset.reader import Reader
+from skytile.detection.devices import choose_device, memory_reported
 from skytile.detection.loss import detection_loss
-from skytile.detection.network import Network, choose_device, memory_reported
+from skytile.detection.network import Network
 from skytile.detection.optimizer import make_optimizer, rate_at
 from skytile.detection.plots import curves_png
 from skytile.detection.run_folder import CURVES, Checkpoint, Point, RunFolder

@@ -1,7 +1,6 @@
 """YOLOX's own layers, giving raw outputs for a loss and a decoder that work on whole batches."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,7 +8,6 @@ from torch import Tensor, nn
 from torchvision.ops import batched_nms, box_convert
 from yolox.config import YoloxConfig
 
-from skytile.core.errors import SkytileError, UsageError
 from skytile.detection.detections import Detections
 from skytile.detection.settings import NMS_IOU
 
@@ -73,7 +71,8 @@ class Network(nn.Module):
         for image, xyxy, score, category in zip(
             images, outputs.xyxy, scores, categories, strict=True
         ):
-            xyxy = xyxy.clamp(min=0).minimum(xyxy.new_tensor([*image.shape[:0:-1]] * 2))
+            height, width = image.shape[1:]
+            xyxy = xyxy.clamp(min=0).minimum(xyxy.new_tensor([width, height, width, height]))
             rows = ((score >= min_score) & (xyxy[:, 2:] > xyxy[:, :2]).all(1)).nonzero()[:, 0]
             rows = rows[batched_nms(xyxy[rows], score[rows], category[rows], NMS_IOU)]
             found.append(Detections.of(xyxy[rows].cpu(), score[rows].cpu(), category[rows].cpu()))
@@ -97,19 +96,3 @@ def _cells(level: Tensor, stride: int) -> Tensor:
     rows, columns = (torch.arange(count, device=level.device) for count in level.shape[2:])
     top, left = torch.meshgrid(rows, columns, indexing="ij")
     return torch.stack([left, top, torch.ones_like(top)], -1).flatten(0, 1).float() * stride
-
-
-def choose_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise UsageError("--device is cuda, but PyTorch finds no GPU; use --device cpu")
-    if name == "cpu" or not torch.cuda.is_available():
-        return torch.device("cpu")
-    return torch.device("cuda", torch.cuda.current_device())
-
-
-@contextmanager
-def memory_reported(advice: str) -> Iterator[None]:
-    try:
-        yield
-    except torch.OutOfMemoryError as error:
-        raise SkytileError(f"the GPU ran out of memory; {advice}") from error

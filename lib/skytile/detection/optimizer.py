@@ -13,10 +13,8 @@ _FINAL_RATE = 0.02  # of the highest
 
 
 def make_optimizer(network: nn.Module, settings: Settings) -> optim.Optimizer:
-    kernels, others = (
-        [each for each in network.parameters() if (each.ndim > 1) == wanted]
-        for wanted in (True, False)
-    )
+    kernels = [each for each in network.parameters() if each.ndim > 1]
+    others = [each for each in network.parameters() if each.ndim <= 1]
     groups = [
         {"params": kernels, "weight_decay": settings.schedule.weight_decay},
         {"params": others, "weight_decay": 0},

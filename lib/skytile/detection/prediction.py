@@ -41,6 +41,7 @@ class Predicted:
 
 
 def list_images(location: str, options: Mapping[str, Any], run: Store) -> Listing:
+    """As `tile` would list them, less what is in RUN."""
     try:
         return list_flights(location, options, Recipe(), run)
     except SkytileError as error:

@@ -70,7 +70,7 @@ def _coco_weights(model: str) -> dict[str, Tensor]:
 
 def _tensors_in(data: bytes, url: str) -> dict[str, Tensor]:
     try:
-        if data[8:9] == b"{":
+        if data[8:9] == b"{":  # safetensors starts with a length of 8 bytes, and then JSON
             return safetensors.torch.load(data)
         saved = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
         return {name: value.detach() for name, value in saved.get("model", saved).items()}
