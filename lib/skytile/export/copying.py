@@ -72,8 +72,17 @@ def export(
     folder.close()
 
     remarks = [*layout.remarks(), *_left_behind(data, kinds, shapes), *_strangers(folder)]
-    totals = (sum(splits.values()), splits, len(folder.written), len(folder.removed))
-    return Exported(out.url, data.snapshot.number, folder_format, shapes, *totals, remarks)
+    return Exported(
+        out=out.url,
+        snapshot=data.snapshot.number,
+        format=folder_format,
+        shapes=shapes,
+        tiles=sum(splits.values()),
+        splits=splits,
+        files_written=len(folder.written),
+        files_removed=len(folder.removed),
+        remarks=remarks,
+    )
 
 
 def _refuse_place(data: Reader, out: Store) -> None:

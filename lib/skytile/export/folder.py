@@ -31,6 +31,7 @@ class Folder:
         listed = self._list()
         ledger = self._read_ledger()
         self._held = {path: ledger[path] for path in listed if path in ledger}
+        # What a killed export left half written
         self._debris = [path for path in listed.keys() - ledger if _finished(path) in ledger]
         self._digests: dict[str, str] = {}
         self._is_new = LEDGER not in listed
@@ -42,6 +43,7 @@ class Folder:
     def claim(self, paths: Collection[str], indexes: Collection[str]) -> None:
         """Make room. The indexes go first, so that no trainer opens a half-made folder."""
         for path in self.strangers:
+            # Without a ledger, files in the subfolders are another dataset's.
             if path in paths or (self._is_new and "/" in path):
                 raise SkytileError(
                     f"{self._store.url_of(path)} was not written by `skytile export`; "

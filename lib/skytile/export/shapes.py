@@ -35,11 +35,13 @@ def labelled_kinds(data: Reader) -> Counter[str]:
 
 
 def _outlined(sources: pa.Table) -> Bools:
+    """For each object of the sources that have outlines at all."""
     parts = pc.list_value_length(pc.list_flatten(sources["label_outlines"]))
     return np.asarray(parts.to_numpy() > 0)
 
 
 def _cornered(sources: pa.Table) -> Bools:
+    """Likewise. Corners are eight numbers for each object, which are NaN if it has none."""
     return np.asarray(np.isfinite(pc.list_flatten(sources["label_corners"]).to_numpy()[::8]))
 
 

@@ -79,9 +79,9 @@ class Augmentation:
             1 + rng.uniform(-self.contrast, self.contrast),
         )
         changed = changed_target(target, change, size)
-        return (
-            (change, changed) if len(changed.boxes) or not len(target.boxes) else (Change(), target)
-        )
+        if len(target.boxes) and not len(changed.boxes):
+            return Change(), target
+        return change, changed
 
 
 def changed_target(target: Target, change: Change, size: tuple[int, int]) -> Target:

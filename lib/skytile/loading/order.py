@@ -19,6 +19,8 @@ POOL_BYTES = 64 << 20
 _BLOCK_BYTES = {"tar": 4 << 20, "parquet": 16 << 20}
 # Neighbours show the same few sources, so a small split is cut finer.
 _BLOCKS_PER_RANK = 256
+# Each use of chance has a stream of its own.
+_BLOCK_ORDER, _POOL_ORDER, _AUGMENTATION = range(3)
 
 
 class Pool(NamedTuple):
@@ -65,7 +67,11 @@ class Order:
             yield from self._pools(epoch, first, count, workers=steps.step)
             steps = steps[count:]
 
+    def augmentation_rng(self, epoch: int, turn: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, epoch, _AUGMENTATION, turn])
+
     def _pools(self, epoch: int, first: int, count: int, workers: int) -> Iterator[Pool]:
+        """For `count` batches from `first` on. A worker's lane is every `workers`-th batch."""
         done, lane = divmod(first, workers)
         stretch = self._stretch(lane, workers)
         wanted = range(done * self.batch_size, (done + count) * self.batch_size)
@@ -75,9 +81,9 @@ class Order:
         for offset in range(wanted.start // size * size, min(wanted.stop, len(stretch)), size):
             turn = np.array(stretch[offset : offset + size])
             if self.training:
-                np.random.default_rng([self.seed, epoch, 1, turn[0]]).shuffle(turn)
+                np.random.default_rng([self.seed, epoch, _POOL_ORDER, turn[0]]).shuffle(turn)
             turn = turn[max(wanted.start - offset, 0) : wanted.stop - offset]
-            place = turn % ends[-1]
+            place = turn % ends[-1]  # where the line has wrapped round
             block = np.searchsorted(ends, place, side="right")
             yield Pool(epoch, shard[block], start[block] + place - (ends - length)[block], turn)
 
@@ -93,7 +99,7 @@ class Order:
         limit = sum(shard.tiles for shard in self.shards) // (_BLOCKS_PER_RANK * self.world_size)
         rows = blocks(self.shards, limit)
         if self.training:
-            return np.random.default_rng([self.seed, epoch, 0]).permutation(rows)
+            return np.random.default_rng([self.seed, epoch, _BLOCK_ORDER]).permutation(rows)
         return rows
 
 

@@ -71,6 +71,7 @@ class Parcels(IterableDataset[Parcel | SkytileError]):
 
 
 def as_it_is(parcel: object) -> object:
+    """In place of the DataLoader's own conversion. A lambda could not be sent to a worker."""
     return parcel
 
 

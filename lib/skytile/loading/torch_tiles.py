@@ -4,7 +4,6 @@ import copy
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor, distributed
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
@@ -124,7 +123,7 @@ class TorchTiles(IterableDataset[Sample]):
         shards = self._order.shards
         for pool, tiles in fetched(self._own_reader(), shards, self._order.pools(steps)):
             for tile, shard, turn in zip(tiles, pool.shard, pool.turn, strict=True):
-                rng = np.random.default_rng([self._order.seed, pool.epoch, 2, turn])
+                rng = self._order.augmentation_rng(pool.epoch, turn)
                 yield draw(
                     tile,
                     self._reader.store,
