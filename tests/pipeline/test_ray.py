@@ -55,6 +55,7 @@ def test_without_a_working_dir(cluster, bucket):
     assert job.returncode == 0, job.stdout
     assert tree(f"{bucket}/ray") == tree(f"{bucket}/local")
     assert list(cluster.folder.glob("session_latest/logs/ray-data/*.log"))
+    assert "Warning" not in job.stdout
 
 
 def test_with_a_working_dir_and_the_recipe_file(cluster, bucket, tmp_path):
@@ -106,6 +107,37 @@ def test_a_dest_that_nodes_do_not_share_is_refused(cluster, bucket, tmp_path):
     assert "use shared storage" in job.stdout
     assert "Traceback" not in job.stdout
     assert not (tmp_path / "out/snapshots").exists()
+
+
+KILLING_TASKS = """
+import os, pathlib, signal, sys
+from skytile.core.errors import SkytileError
+from skytile.core.progress import silent
+from skytile.pipeline import ray_engine
+
+def task(deaths, cores):
+    record = pathlib.Path(folder, str(deaths))
+    with record.open("a") as file:
+        file.write("x")
+    if record.stat().st_size <= deaths:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return deaths
+
+folder, ray_engine._RETRIES = sys.argv[1], 1
+engine = ray_engine.RayEngine(0, silent)
+print(sorted(engine.run(task, [0, 1], [1, 1], "")))
+try:
+    list(engine.run(task, [99], [1], ""))
+except SkytileError as error:
+    print(error)
+"""
+
+
+def test_a_killed_worker_is_retried_but_not_for_ever(cluster, tmp_path):
+    job = cluster.submit("python", "-c", KILLING_TASKS, tmp_path)
+    assert "[(0, 0), (1, 1)]" in job.stdout, job.stdout
+    assert "Ray could not finish a task" in job.stdout
+    assert [(tmp_path / name).read_text() for name in ("0", "1", "99")] == ["x", "xx", "xx"]
 
 
 def test_a_node_that_dies_in_mid_job(nodes, relay, bucket):

@@ -1,9 +1,14 @@
 """Maps work over a cluster with Ray Data. Tasks use storage themselves, and return little."""
 
+import atexit
+import gc
 import logging
 import pickle
+import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -29,19 +34,11 @@ class RayEngine(Engine):
         if not items:
             return
         ray = connected()
+        if "ray.data" not in sys.modules:
+            _start_workers(min(self._cores(), len(items)))
         cores = self._cores_per_task(weights)
-        limit = self.workers // cores
         rows = [{"position": i, "item": pickle.dumps(item)} for i, item in enumerate(items)]
-        work = ray.data.from_items(rows, override_num_blocks=len(rows))
-        _tune(work.context)
-        results = work.map_batches(
-            partial(_run_block, task, cores),
-            batch_size=None,
-            batch_format="pyarrow",
-            compute=ray.data.TaskPoolStrategy(size=limit or None),
-            num_cpus=cores,
-            max_retries=_RETRIES,
-        )
+        results = _mapped(partial(_run_block, task, cores), rows, cores, self.workers // cores)
         del rows
         with self.progress(title, sum(weights), unit) as advance:
             try:
@@ -82,7 +79,6 @@ class RayEngine(Engine):
 
 def connected() -> Any:
     import ray
-    import ray.data
 
     if not ray.is_initialized():
         try:
@@ -93,8 +89,24 @@ def connected() -> Any:
             raise SkytileError(
                 f"cannot use Ray: {error}; --engine local needs no cluster"
             ) from error
-        logging.getLogger("ray.data").setLevel(logging.ERROR)
+        # Left to itself, Ray sleeps for half a second as the interpreter exits.
+        atexit.register(ray.shutdown)
     return ray
+
+
+def _start_workers(count: int) -> None:
+    """They import Ray Data while the driver does, rather than after it."""
+    start = connected().remote(_import_ray_data)
+    for _ in range(count):
+        start.remote()
+
+
+def _import_ray_data() -> None:
+    # Collecting takes a third of the time of this import, and finds nothing.
+    gc.disable()
+    import_module("ray.data")
+    gc.freeze()
+    gc.enable()
 
 
 def _working_nodes() -> list[dict[str, Any]]:
@@ -105,11 +117,29 @@ def _cores_of(node: dict[str, Any]) -> int:
     return int(node["Resources"].get("CPU", 0))
 
 
-def _tune(context: Any) -> None:
-    context.enable_progress_bars = False
-    context.print_on_execution_start = False
+def _mapped(
+    function: Callable[[Any], Any], rows: list[dict[str, Any]], cores: int, most_tasks: int
+) -> Any:
+    """A task for each row. `most_tasks` may run at once, or any number if that is 0."""
+    import ray.data
+
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    work = ray.data.from_items(rows, override_num_blocks=len(rows))
+    work.context.enable_progress_bars = False
+    work.context.print_on_execution_start = False
     # Reserving cores for other operators leaves some idle, and there is only one operator.
-    context.op_resource_reservation_enabled = False
+    work.context.op_resource_reservation_enabled = False
+    with warnings.catch_warnings():
+        # `max_retries` goes in Ray 2.64 and has no successor yet, hence the bound on Ray.
+        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+        return work.map_batches(
+            function,
+            batch_size=None,
+            batch_format="pyarrow",
+            compute=ray.data.TaskPoolStrategy(size=most_tasks or None),
+            num_cpus=cores,
+            max_retries=_RETRIES,
+        )
 
 
 def _run_block(task: Callable[[Any, Cores], Any], cores: int, block: Any) -> Any:
