@@ -190,7 +190,7 @@ def test_tiles_keep_the_colour_profile_and_no_position(kind, codec, profile):
     ids=["png", "tiff", "jpeg"],
 )
 def test_windows_past_the_edge_are_padded_with_zeros(data):
-    windows = [(168, 68, 64, 64), (0, 0, 64, 64), (0, 0, 256, 128)]
+    windows = [(168, 68, 64, 64), (160, 64, 64, 64), (0, 0, 64, 64), (0, 0, 256, 128)]
     padded = np.pad(decode(data), ((0, 64), (0, 64), (0, 0)))
     for window, tile in zip(windows, tiles_of(data, windows), strict=True):
         assert mean_error(decode(tile.data), crop(padded, window)) <= 2 * (tile.extension == "jpg")

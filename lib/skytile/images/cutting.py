@@ -1,12 +1,12 @@
 """From a source and its windows to tile files."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from skytile.core.arrays import Ints
-from skytile.core.blob import Blob
+from skytile.core.blob import Blob, MemoryBlob
 from skytile.core.header import Header, scaled_size
 from skytile.images.encoding import encode_tile
 from skytile.images.formats import open_picture
@@ -32,16 +32,11 @@ def cut(
     tiles: dict[int, TileImage | None] = {}
     if header.format == "jpeg" and encoding.codec in ("auto", "jpeg"):
         encoding = replace(encoding, codec="jpeg")
-        inside = np.flatnonzero((windows[:, :2] + windows[:, 2:] <= size).all(axis=1))
-        if size == header.size and inside.size:
-            from skytile.images.jpeg import cut_jpeg
-
-            spliced = cut_jpeg(blob.read(), windows[inside], header.orientation, encoding.quality)
-            if spliced is not None:
-                tiles.update(zip(inside.tolist(), spliced, strict=True))
-    # Top to bottom, so that windows that share a block of the file are read together
-    rest = [index for index in np.lexsort(windows.T[:2]).tolist() if index not in tiles]
-    if rest:
+        if size == header.size and len(windows):
+            tiles.update(_cut_stream(blob, header, windows, encoding))
+    if len(tiles) < len(windows):
+        # Top to bottom, so that windows that share a block of the file are read together
+        rest = [index for index in np.lexsort(windows.T[:2]).tolist() if index not in tiles]
         optional = [index not in needed for index in rest]
         encoded = _cut_pixels(blob, header, windows[rest], scale, encoding, optional)
         tiles.update(zip(rest, encoded, strict=True))
@@ -59,6 +54,28 @@ def working_bytes(header: Header, scale: float) -> int:
     decoder_share = {"png": 0.3, "tiff": 0.5, "jpeg": 1.0}.get(header.format, 2.5)
     tile_share = 0.3 if header.format == "jpeg" else 1.1
     return int(decoded * (1 + decoder_share + tile_share * scale**2)) + resampling
+
+
+def _cut_stream(
+    blob: Blob, header: Header, windows: Ints, encoding: Encoding
+) -> Iterator[tuple[int, TileImage | None]]:
+    """The positions and tiles of those windows that need not have the whole JPEG decoded."""
+    from skytile.images.jpeg import cut_jpeg
+
+    shown = windows.copy()
+    np.minimum(windows[:, 2:], header.size - windows[:, :2], out=shown[:, 2:])
+    spliced = cut_jpeg(blob.read(), shown, header.orientation, encoding.quality) or ()
+    is_padded = (shown != windows).any(axis=1).tolist()
+    for index, tile in enumerate(spliced):
+        if not is_padded[index]:
+            yield index, tile
+        elif tile.lossless:  # Any other would be quantised twice.
+            piece = Header("jpeg", *shown[index, 2:].tolist())
+            window = windows[[index]] * (0, 0, 1, 1)
+            yield (
+                index,
+                _cut_pixels(MemoryBlob(bytes(tile.data)), piece, window, 1, encoding, [False])[0],
+            )
 
 
 def _cut_pixels(

@@ -37,7 +37,7 @@ def fingerprint_of(blob: Blob, header: Header) -> bytes:
         image = _thumbnail(blob.read(0, HEAD_BYTES), header) or _block_means(blob, header)
     if image is None:
         image = Image.fromarray(read_rgb(blob, header, longest_side=_THUMBNAIL_PX))
-    else:
+    elif header.orientation != 1:
         image = Image.fromarray(upright(np.asarray(image), header.orientation))
     return VERSION + _bits(resized(grey_of(image), (SIDE, SIDE)))
 
@@ -55,7 +55,9 @@ def _bits(grey: Grey) -> bytes:
 def _thumbnail(head: bytes, header: Header) -> Image.Image | None:
     """The camera's own small copy, unless the picture has been edited since."""
     start = head.find(b"Exif\0\0")
-    block = head[start : start + int.from_bytes(head[start - 2 : start]) - 2] if start > 2 else b""
+    if start <= 2:
+        return None
+    block = head[start : start + int.from_bytes(head[start - 2 : start]) - 2]
     exif, jpeg_start = Exif.of(block), block.rfind(b"\xff\xd8\xff")
     width, height = header.size[:: -1 if header.orientation > 4 else 1]
     stated = exif.positive("PixelXDimension"), exif.positive("PixelYDimension")

@@ -13,7 +13,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.types.containers import BaseTuple
-from numba.core.types.misc import VarArg, unliteral
+from numba.core.types.misc import CPointer, VarArg, unliteral
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin
 
@@ -42,7 +42,7 @@ def compile_kernel(function: Callable[..., Any], arguments: tuple[Any, ...]) -> 
         _register_operation(new_operations.pop())
     with global_compiler_lock:
         entry = _entry_of(function, tuple(map(_type_of, arguments)))
-        compiled = _compile(entry, (types.CPointer(types.int64),), is_part=False)
+        compiled = _compile(entry, (CPointer(types.int64),), is_part=False)
         _, _, (object_file, _) = compiled.library.serialize_using_object_code()
     return b"\n".join([compiled.fndesc.llvm_func_name.encode(), object_file])
 

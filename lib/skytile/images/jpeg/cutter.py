@@ -1,6 +1,7 @@
 """Chooses the cheapest way to each window's tile."""
 
 from collections import defaultdict
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -71,11 +72,15 @@ def coarse_luma(data: bytes) -> Bytes | None:
     if (values := _read_dc(data, layout, start)) is None:
         return None
     (columns, rows), (across, down) = stored.mcus, stored.samplings[0]
-    by_mcu = values.reshape(rows, columns, -1)[..., : across * down]
-    dc = by_mcu.reshape(rows, columns, down, across).swapaxes(1, 2).reshape(rows * down, -1)
+    by_mcu = values.reshape(rows, columns, -1)
+    levels = np.empty((rows * down, columns * across), np.int32)
+    for place, (y, x) in enumerate(product(range(down), range(across))):
+        levels[y::down, x::across] = by_mcu[..., place]
+    levels *= layout.components[0].steps[0]
+    levels += 4 + 128 * 8
+    levels >>= 3
     width, height = -(-stored.size // 8)
-    levels = (dc[:height, :width] * np.int32(layout.components[0].steps[0]) + 4) // 8 + 128
-    return np.asarray(levels.clip(0, 255), np.uint8)
+    return np.asarray(levels[:height, :width].clip(0, 255), np.uint8)
 
 
 def _read_dc(data: bytes, layout: Layout, start: int) -> NDArray[Any] | None:
