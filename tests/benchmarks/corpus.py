@@ -19,7 +19,7 @@ def real_frames():
     return [path.read_bytes() for path in sorted((real_data() / "frames").iterdir())]
 
 
-def resaved(kind, size=None, orientation=1, **options):
+def resaved(kind, size=None, orientation=1, mode="RGB", **options):
     files = []
     for data in real_frames():
         image = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
@@ -28,7 +28,7 @@ def resaved(kind, size=None, orientation=1, **options):
         exif = Image.Exif()
         exif[0x0112] = orientation
         file = io.BytesIO()
-        Image.fromarray(np.asarray(image)).save(file, kind, exif=exif, **options)
+        Image.fromarray(np.asarray(image)).convert(mode).save(file, kind, exif=exif, **options)
         files.append(file.getvalue())
     return files
 

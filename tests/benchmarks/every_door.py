@@ -1,6 +1,6 @@
 """Times each job and Python call on a small and a large input, on disk and on S3.
 
-usage: every_door.py [tile] [calls] [labels] [s3] [scaling] [mosaic]
+usage: every_door.py [tile] [calls] [images] [labels] [detection] [s3] [scaling] [mosaic]
 """
 
 import os
@@ -39,6 +39,21 @@ from support.s3 import s3_server
 RECIPES = ("", "--format=parquet", "--preset=patch", "--preset=yolox", "--edge=snap", "--edge=pad")
 RECIPES += ("--scales=1,0.5", "--dry-run")
 
+KINDS = {
+    "JPEG": ("JPEG", "jpg", {"quality": 92}),
+    "JPEG, turned": ("JPEG", "jpg", {"quality": 92, "orientation": 6}),
+    "JPEG, grey": ("JPEG", "jpg", {"quality": 92, "mode": "L"}),
+    "JPEG, progressive": ("JPEG", "jpg", {"quality": 92, "progressive": True}),
+    "JPEG, CMYK": ("JPEG", "jpg", {"quality": 92, "mode": "CMYK"}),
+    "PNG": ("PNG", "png", {"compress_level": 3}),
+    "PNG with alpha": ("PNG", "png", {"compress_level": 3, "mode": "RGBA"}),
+    "TIFF, uncompressed": ("TIFF", "tif", {}),
+    "TIFF, LZW": ("TIFF", "tif", {"compression": "tiff_lzw"}),
+    "TIFF, one band of floats": ("TIFF", "tif", {"mode": "F"}),
+    "WebP": ("WEBP", "webp", {"quality": 90, "method": 0}),
+    "BMP": ("BMP", "bmp", {}),
+}
+
 
 def tile():
     header("`tile`", "49 small frames, s", "300 large frames, s", "Tiles a second, large")
@@ -76,6 +91,41 @@ def _calls_on(source):
     yield "reading every tile", seconds_of(lambda: sum(1 for _ in data))
     shutil.rmtree(dest)
     shutil.rmtree(out)
+
+
+def images():
+    header("Kind of image, default recipe", "50 of 1280x720, s", "10 of 4000x3000, s", "Peak MB")
+    for name, (kind, suffix, options) in KINDS.items():
+        runs = []
+        for size, count in (((1280, 720), 50), ((4000, 3000), 10)):
+            with flights(resaved(kind, size, **options), count, suffix) as source:
+                runs.append(tiled(source))
+        row(name, *(run.seconds for run in runs), round(runs[1].peak_mb))
+
+
+def detection():
+    header("YOLOX-nano on the CPU", "49 small frames, s", "20 large frames, s")
+    with flights(real_frames(), 20) as large:
+        columns = [dict(_detection_on(source)) for source in (real_data() / "cars", large)]
+    for name in columns[0]:
+        row(name, *(column[name] for column in columns))
+
+
+def _detection_on(source):
+    dest, run = SCRATCH / "set", SCRATCH / "run"
+    skytile.tile(source, dest, split_by="image")
+    short = ("--model=nano", "--weights=none", "--steps=10", "--batch=4", "--device=cpu")
+    yield (
+        "`train`, 10 steps of 4 and a validation",
+        job("train", dest, "--out", run, *short).seconds,
+    )
+    for mode in ("whole", "sliced"):
+        flags = (f"--mode={mode}", "--device=cpu")
+        found = job("predict", run, source, "--out", run / "found.json", *flags)
+        yield f"`predict --mode {mode}`", found.seconds
+        yield f"`evaluate --mode {mode}`, a tenth", job("evaluate", run, dest, *flags).seconds
+    shutil.rmtree(dest)
+    shutil.rmtree(run)
 
 
 def labels():
@@ -182,5 +232,7 @@ def mosaic():
     shutil.rmtree(SCRATCH / "mosaic")
 
 
+CASES = (tile, calls, images, labels, detection, s3, scaling, mosaic)
+
 if __name__ == "__main__":
-    run_cases({case.__name__: case for case in (tile, calls, labels, s3, scaling, mosaic)})
+    run_cases({case.__name__: case for case in CASES})

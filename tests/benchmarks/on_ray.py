@@ -1,25 +1,28 @@
 """The Ray engine on a running cluster: against the local engine, and two nodes against one.
 
-usage: on_ray.py [local] [nodes]
+usage: on_ray.py [local] [nodes] [doors]
 """
 
 import os
-import shutil
+from itertools import product
 
 from corpus import flights, real_frames
 from harness import EVERY_WINDOW, SCRATCH, header, job, row, run_cases, tiled
 
+from skytile.storage import open_store
 from support.cluster import ray_cluster
+from support.s3 import s3_server
 
 # About a minute of work on two cores.
-FRAMES = int(os.environ.get("SKYTILE_TEST_FRAMES", 3000))
+FRAMES = int(os.environ.get("SKYTILE_TEST_FRAMES", 3500))
 
 
-def submitted(cluster, source):
+def submitted(cluster, source, *flags, dest=SCRATCH / "out"):
     """The job's own process, from its start to its end, as `ray job submit` runs it."""
     environment = cluster.environment | {"RAY_ADDRESS": cluster.address}
-    run = job("tile", source, SCRATCH / "out", *EVERY_WINDOW, env=environment)
-    shutil.rmtree(SCRATCH / "out")
+    run = job("tile", source, dest, *EVERY_WINDOW, *flags, env=environment)
+    store = open_store(dest)
+    store.delete(list(store.list()))
     return run
 
 
@@ -49,6 +52,34 @@ def two_nodes():
     row("One one-core node against two", *seconds, seconds[0] / seconds[1])
 
 
+def doors():
+    """Both formats, on a disk and on S3, for work that is short beside Ray's start-up."""
+    with s3_server(SCRATCH) as server:
+        os.environ.update(server.environment)
+        places = {"disk": SCRATCH, "S3": server.new_bucket()}
+        with ray_cluster(len(os.sched_getaffinity(0))) as cluster:
+            submitted(cluster, "demo:")
+            for (name, place), count in product(places.items(), (20, 300)):
+                with flights(real_frames(), count, place=f"{place}/in{count}") as source:
+                    for kind in ("webdataset", "parquet"):
+                        ray, local = (
+                            submitted(
+                                cluster,
+                                source,
+                                f"--format={kind}",
+                                f"--engine={engine}",
+                                dest=f"{place}/out",
+                            ).seconds
+                            for engine in ("ray", "local")
+                        )
+                        row(
+                            f"Ray against local, {count} frames, {kind}, {name}",
+                            ray,
+                            local,
+                            ray / local,
+                        )
+
+
 if __name__ == "__main__":
     header("Comparison", "s", "s", "Ratio")
-    run_cases({"local": against_local, "nodes": two_nodes})
+    run_cases({"local": against_local, "nodes": two_nodes, "doors": doors})

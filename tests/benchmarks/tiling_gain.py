@@ -3,7 +3,8 @@
     python tests/benchmarks/tiling_gain.py CARS
 
 CARS is the Aerial Cars Dataset: frames of four videos, with YOLO labels. Three of the videos show
-one junction, so the fourth is the test split. All runs go side by side, so this wants a GPU.
+one junction, so the fourth is the test split. The defaults want a GPU; on two CPU cores,
+`--model nano --batch 4 --steps 1000` takes about 40 minutes.
 """
 
 import argparse
@@ -100,11 +101,11 @@ def main():
     settings = {name: getattr(asked, name) for name in ("model", "weights", "steps", "batch")}
     settings |= {"validate_every": -(-asked.steps // 8), "brightness": 0.3, "contrast": 0.3}
     seeds = range(asked.seeds)
-    runs = [(dataset, seed) for dataset in ("tiled", "resized") for seed in seeds]
+    runs = [(dataset, seed) for seed in seeds for dataset in ("tiled", "resized")]
     loaders = usable_cores() // len(runs)
     with (
         tempfile.TemporaryDirectory() as scratch,
-        ProcessPoolExecutor(len(runs), get_context("spawn")) as pool,
+        ProcessPoolExecutor(min(len(runs), usable_cores()), get_context("spawn")) as pool,
     ):
         folder = asked.keep or Path(scratch)
         make_datasets(asked.cars, folder, asked.tile)
