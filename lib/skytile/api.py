@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from skytile.core.extras import train_extra
 from skytile.core.progress import bar, silent
 from skytile.dataset.reader import Reader
 from skytile.dataset.snapshot import require_snapshot
@@ -17,12 +18,14 @@ if TYPE_CHECKING:
 
 class Dataset(Reader):
     def torch(self, split: str, **options: Any) -> "TorchTiles":
-        from skytile.loading.torch_tiles import TorchTiles
+        with train_extra():
+            from skytile.loading.torch_tiles import TorchTiles
 
         return TorchTiles(self, split, **options)
 
     def ray(self, split: str, **options: Any) -> "RayDataset":
-        from skytile.loading.ray_tiles import ray_tiles
+        with train_extra():
+            from skytile.loading.ray_tiles import ray_tiles
 
         return ray_tiles(self, split, **options)
 

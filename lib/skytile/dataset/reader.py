@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from operator import index
+from typing import Any, SupportsIndex
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -67,12 +68,25 @@ class Reader:
             yield from self.read(shard)
 
     def __contains__(self, key: str) -> bool:
-        return key in self._positions
+        return str(key) in self._positions  # a cell of `tiles` is an Arrow scalar
 
-    def __getitem__(self, key: str) -> Tile:
-        [row] = self.tiles.slice(self._positions[key], 1).to_pylist()
+    def __getitem__(self, key: str | SupportsIndex) -> Tile:
+        """By its key, or by its row in `tiles`."""
+        [row] = self.tiles.slice(self._position_of(key), 1).to_pylist()
         [tile] = read_tiles(self.store, self._shards[row["shard"]], [row])
         return tile
+
+    def _position_of(self, key: str | SupportsIndex) -> int:
+        if isinstance(key, SupportsIndex):
+            if not -len(self) <= index(key) < len(self):
+                raise IndexError(f"there is no tile {key}; the dataset has {len(self):,}")
+            return index(key) % len(self)
+        if key not in self:
+            raise KeyError(
+                f"there is no tile {key!r}; give a number, or a key from the table `tiles`. "
+                "For a split, call `shards`, `torch` or `ray`"
+            )
+        return self._positions[str(key)]
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -60,6 +60,13 @@ class Tile:
     data: bytes  # the image file, as stored
     record: Record
 
+    def __repr__(self) -> str:
+        record = self.record
+        return (
+            f"<tile {self.key}: {record.width}x{record.height} at ({record.x}, {record.y}) "
+            f"of {record.source}, objects: {len(record.objects.id):,}>"
+        )
+
     @property
     def image(self) -> NDArray[Any]:
         """(height, width) or (height, width, bands), in the source's own depth."""
