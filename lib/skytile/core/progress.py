@@ -30,13 +30,19 @@ def bar(title: str, total: int, unit: str) -> Iterator[Advance]:
     """A bar on a terminal, and a line now and then in a job's log."""
     from tqdm import tqdm
 
-    style: dict[str, Any] = {"leave": False, "dynamic_ncols": True}
+    # tqdm's usual rate turns over when it is below one, into "2.65s/ steps".
+    figures = "{n_fmt}/{total_fmt}{unit}, {rate_noinv_fmt}, {remaining} left"
+    style: dict[str, Any] = {
+        "leave": False,
+        "dynamic_ncols": True,
+        "bar_format": "{l_bar}{bar}| " + figures,
+    }
     if not sys.stderr.isatty():
         style = {
             "file": _LogLines(),
             "mininterval": _LOG_EVERY_S,
             "maxinterval": 6 * _LOG_EVERY_S,
-            "bar_format": "{desc}: {n_fmt}/{total_fmt}{unit}, {rate_fmt}, {remaining} left",
+            "bar_format": "{desc}: " + figures,
             "delay": 0.001,
         }
     with tqdm(desc=title, total=total, unit=f" {unit}", smoothing=0.1, **style) as shown:
