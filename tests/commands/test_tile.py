@@ -28,6 +28,7 @@ MISTAKES = {
     "--scales 0": "factors",
     "--shard-size big": "256MB",
     "--quality 101": "1 to 100",
+    "--format yolo": "`skytile export`",
     "--workers 0": "1 or more",
     "--preset fast": "patch or yolox",
     "--config nowhere.yaml": "nowhere.yaml",
@@ -61,7 +62,7 @@ def test_a_place_with_no_dataset_fails_with_a_message(cli, tmp_path, job):
 
 def test_a_dest_that_is_a_file(cli, tmp_path):
     code, _, error = cli("tile", "demo:", put(tmp_path, {"out": b""}) / "out")
-    assert (code, "Not a directory" in error) == (1, True)
+    assert (code, "out is a file; name a folder" in error) == (1, True)
 
 
 def test_first_found_wins(tmp_path, monkeypatch):

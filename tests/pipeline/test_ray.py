@@ -74,6 +74,13 @@ def test_with_a_working_dir_and_the_recipe_file(cluster, bucket, tmp_path):
     assert tree(f"{bucket}/ray") == tree(f"{bucket}/local")
 
 
+def test_a_dest_in_rays_copy_of_the_working_dir_is_refused(cluster, tmp_path):
+    command = ("python", ROOT / "jobs/tile.py", "demo:", "out/demo")
+    job = cluster.submit(*command, options=["--working-dir", "."], folder=put(tmp_path, {"a": b""}))
+    assert job.returncode != 0
+    assert "an absolute path or a bucket" in job.stdout
+
+
 def test_ray_data_reads_both_formats(cluster, tmp_path):
     put(tmp_path / "in", flight("north é", 6) | {"north é/a.v1.jpg": flight("x", 1)["x/000.jpg"]})
     for name in ("webdataset", "parquet"):

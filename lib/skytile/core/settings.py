@@ -136,7 +136,10 @@ RECIPE_SETTINGS: dict[str, tuple[Parser, str]] = {
     "drop_class": (lambda value: tuple(sorted(set(map(str, _items(value))) - {""})), "a name"),
     "labels": (_optional(os.fspath), "a path or a URL"),
     "label_format": (_optional(one_of(*LABEL_FORMATS)[0]), ", ".join(LABEL_FORMATS)),
-    "format": one_of("webdataset", "parquet"),
+    "format": (
+        one_of("webdataset", "parquet")[0],
+        "webdataset or parquet; `skytile export` makes yolo and coco folders from either",
+    ),
     "codec": one_of(*get_args(Codec)),
     "quality": (number(1, 100, whole=True), "1 to 100"),
     "shard_size": (_bytes, "a size up to 50GB, such as 256MB"),
@@ -149,10 +152,11 @@ def parse_setting(name: str, value: Any, rule: tuple[Parser, str]) -> Any:
     parse, expected = rule
     try:
         if isinstance(value, str | tuple):
-            "".join(
-                map(str, value)
-            ).encode()  # refuses bytes on the command line that are not UTF-8
+            # Refuses bytes on the command line that are not UTF-8.
+            "".join(map(str, value)).encode()
         return parse(value)
+    except UsageError:
+        raise
     except (ValueError, TypeError, LookupError, re.error):
         shown = "malformed" if parse is storage_options else repr(value)  # it may hold a secret
         raise UsageError(f"--{name.replace('_', '-')} is {shown}; use {expected}") from None

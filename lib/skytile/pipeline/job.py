@@ -18,9 +18,9 @@ from skytile.core.settings import (
     recipe_from,
     storage_options,
 )
-from skytile.storage import file_at, open_store
+from skytile.storage import file_at, open_store, spelt_out
 
-_LOCATION = (os.fspath, "a path or a URL")
+_LOCATION = (spelt_out, "a path or a URL")
 _OPTIONS = (storage_options, "NAME=VALUE")
 # Unlike the recipe, these are not remembered from one run to the next.
 _RUN_SETTINGS: dict[str, tuple[Parser, str]] = {

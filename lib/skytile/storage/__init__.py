@@ -8,20 +8,26 @@ from typing import Any
 from skytile.core.errors import UsageError
 from skytile.storage.store import Entry, Sink, Store, StoredBlob
 
-__all__ = ["Entry", "Location", "Sink", "Store", "StoredBlob", "file_at", "open_store"]
+__all__ = ["Entry", "Location", "Sink", "Store", "StoredBlob", "file_at", "open_store", "spelt_out"]
 
 Location = str | PathLike[str]
 
 
+def spelt_out(location: Location) -> str:
+    text = fspath(location)
+    if protocol := re.match(r"(\w{2,}:)/(?!/)", text):
+        form = "" if isinstance(location, str) else ", in a str: a Path drops the second"
+        raise UsageError(f"{text} has one slash after its protocol; write {protocol[1]}//{form}")
+    return text
+
+
 def open_store(location: Location, options: Mapping[str, Any] | None = None) -> Store:
     """`options` go to fsspec, and are the only place for credentials."""
-    url = fspath(location).removeprefix("file://")
+    url = spelt_out(location).removeprefix("file://")
     if url == "demo:":
         from skytile.storage.demo import DemoStore
 
         return DemoStore()
-    if re.match(r"\w{2,}:/(?!/)", url):
-        raise UsageError(f"{url} has one slash after its protocol; use two, and a str, not a Path")
     if "://" not in url:
         from skytile.storage.local import LocalStore
 
@@ -37,7 +43,7 @@ def open_store(location: Location, options: Mapping[str, Any] | None = None) -> 
 
 def file_at(location: Location, options: Mapping[str, Any] | None = None) -> tuple[Store, str]:
     """The folder and the name of one file."""
-    folder, slash, name = fspath(location).rpartition("/")
+    folder, slash, name = spelt_out(location).rpartition("/")
     if name in ("", ".", ".."):
         raise UsageError(f"{location!r} should name a file")
     return open_store(folder + slash or ".", options), name

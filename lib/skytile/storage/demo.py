@@ -32,11 +32,14 @@ class DemoStore(Store):
             raise MissingFileError(f"the demo has no {path}")
         return _flights()[path][start:stop]
 
-    def writing(self, path: str) -> NoReturn:
+    def check_output(self) -> NoReturn:
         raise UsageError("demo: can only be read; name a folder or a bucket to write to")
 
+    def writing(self, path: str) -> NoReturn:
+        self.check_output()
+
     def create(self, path: str, data: bytes) -> NoReturn:
-        self.writing(path)
+        self.check_output()
 
     def delete(self, paths: Sequence[str]) -> NoReturn:
-        self.writing("")
+        self.check_output()

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from io import FileIO
 
-from skytile.core.errors import StorageError
+from skytile.core.errors import StorageError, UsageError
 from skytile.storage.retry import retrying
 from skytile.storage.store import BROKEN_LINK, Chunks, Entry, Sink, Store
 
@@ -17,13 +17,32 @@ from skytile.storage.store import BROKEN_LINK, Chunks, Entry, Sink, Store
 UNFINISHED = re.compile(r"\.[0-9a-f]{32}\.part$")
 # Folders of the operating system, which ordinary users may not list.
 _NEVER_LISTED = ("lost+found", "$RECYCLE.BIN", "System Volume Information")
+# Where `ray job submit --working-dir` unpacks the upload, and starts the job.
+_RAYS_COPY = "/runtime_resources/working_dir_files/"
+_IN_RAYS_COPY = "is in Ray's temporary copy of the working folder"
 
 
 class LocalStore(Store):
     def __init__(self, path: str) -> None:
         self.url = os.path.abspath(os.path.expanduser(path))
+        self.advice_if_empty = "check its spelling, and that its disk is mounted"
+        if _RAYS_COPY in self.url:
+            self.advice_if_empty = f"it {_IN_RAYS_COPY}, so give an absolute path or a bucket"
+
+    def check_output(self) -> None:
+        self._refuse_a_file()
+        if _RAYS_COPY in self.url:
+            raise UsageError(
+                f"{self.url} {_IN_RAYS_COPY}, which is deleted after the job; "
+                "write to an absolute path or a bucket"
+            )
+
+    def _refuse_a_file(self) -> None:
+        if os.path.isfile(self.url):
+            raise StorageError(f"{self.url} is a file; name a folder")
 
     def list(self, folder: str = "", *, deep: bool = True) -> dict[str, Entry]:
+        self._refuse_a_file()
         found: dict[str, Entry] = {}
         # Links to folders are followed, except back into a folder above.
         pending: list[tuple[str, tuple[str, ...]]] = [(folder, ())]
@@ -72,6 +91,9 @@ class LocalStore(Store):
                 if stamp is not None and not os.path.isdir(self.url):
                     raise self.not_shared() from None
                 raise
+            except NotADirectoryError:
+                self._refuse_a_file()
+                raise
 
         return retrying("read", url, attempt)
 
@@ -83,6 +105,7 @@ class LocalStore(Store):
 
     @contextmanager
     def writing(self, path: str) -> Iterator[Sink]:
+        self.check_output()
         url = self.url_of(path)
         with _unfinished(url) as file:
             yield partial(_append, file, url)
@@ -91,6 +114,7 @@ class LocalStore(Store):
             retrying("write", url, lambda: os.replace(file.name, url))
 
     def create(self, path: str, data: bytes) -> bool:
+        self.check_output()
         url = self.url_of(path)
 
         def link(name: str) -> None:

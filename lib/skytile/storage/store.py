@@ -31,6 +31,7 @@ class Store(ABC):
     url: str  # free of credentials, so it may be shown and recorded
     # How many requests to keep in flight, so that waiting for one does not idle a core.
     requests_at_once = 1
+    advice_if_empty = "check its spelling"
 
     def url_of(self, path: str) -> str:
         return f"{self.url.rstrip('/')}/{path}" if path else self.url
@@ -56,6 +57,9 @@ class Store(ABC):
     @abstractmethod
     def delete(self, paths: Sequence[str]) -> None:
         """A file that is already gone is no error."""
+
+    def check_output(self) -> None:  # noqa: B027
+        """Refuse a place that can keep no results. Writing does too, but only after the work."""
 
     def write(self, path: str, data: bytes) -> None:
         with self.writing(path) as sink:
