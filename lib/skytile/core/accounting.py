@@ -13,6 +13,8 @@ from skytile.core.recipe import Recipe
 from skytile.core.source import WITHHELD, Source
 from skytile.core.view import SPLIT_OF, View
 
+TURNED = "sources turned upright by their EXIF tag"
+
 
 def counted(
     source: Source, objects: Objects, shown: Sequence[tuple[View, Pieces, Bools]], recipe: Recipe
@@ -27,7 +29,7 @@ def counted(
     if source.labels:
         notes["objects of dropped classes"] += len(source.labels.objects) - len(objects)
     if source.header and source.header.orientation != 1:
-        notes["sources turned upright by their EXIF tag"] += 1
+        notes[TURNED] += 1
 
     tally: dict[str, dict[int, int]] = {}
     homes = Counter(zip(zone.tolist(), objects.category.tolist(), strict=True))

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from skytile.core.errors import SkytileError
+from skytile.core.hashing import digest
 from skytile.dataset.layout import DATA_FILE, SNAPSHOT, name_in, snapshot_path, tiles_manifest_path
 from skytile.storage import Store
 
@@ -81,6 +82,11 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     checksums: dict[str, str] = {}  # of the manifests
     listing: str = ""  # a digest of the names and stamps in SOURCE
     shared_files: dict[str, SharedFile] = {}
+
+    @property
+    def shards_digest(self) -> str:
+        """The same for the same tiles, wherever they have been copied to."""
+        return digest(*sorted(shard.checksum for shard in self.shards))
 
     def files(self) -> Iterator[str]:
         yield from (shard.path for shard in self.shards)

@@ -14,16 +14,24 @@ from skytile.storage import Store
 
 
 class History:
+    is_whole = True  # whether the snapshot may stand as it is, if SOURCE has not changed
+
     def __init__(self, store: Store, snapshot: Snapshot | None) -> None:
         self.store = store
         self.snapshot = snapshot
+        self.next_number = snapshot.number + 1 if snapshot else 1
+        # The files that the next snapshot may carry over
+        self.shards = snapshot.shards if snapshot else ()
+        self.manifests = snapshot.sources if snapshot else ()
+        self.retired_manifests = snapshot.retired if snapshot else ()
+        self.checksums = snapshot.checksums if snapshot else {}
 
     @cached_property
     def _tables(self) -> dict[str, pa.Table]:
         if self.snapshot is None:
             return {}
-        tables = read_manifests(self.store, self.snapshot, self.snapshot.sources, LIGHT.names)
-        return dict(zip(self.snapshot.sources, tables, strict=True))
+        tables = read_manifests(self.store, self.snapshot, self.manifests, LIGHT.names)
+        return dict(zip(self.manifests, tables, strict=True))
 
     @cached_property
     def _flights(self) -> dict[str, set[str]]:
@@ -60,7 +68,7 @@ class History:
     @cached_property
     def _retired_tables(self) -> list[pa.Table]:
         snapshot = self.snapshot
-        return read_manifests(self.store, snapshot, snapshot.retired) if snapshot else []
+        return read_manifests(self.store, snapshot, self.retired_manifests) if snapshot else []
 
     @property
     def retired_rows(self) -> pa.Table:

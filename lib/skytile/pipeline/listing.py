@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from posixpath import basename, splitext
 from typing import Any
@@ -13,6 +13,7 @@ from skytile.core.recipe import Recipe
 from skytile.dataset.layout import is_own_file
 from skytile.images import is_image, is_unsupported_image
 from skytile.labels import flight_of, is_label_file, may_list_classes
+from skytile.pipeline.wrong_places import how_to_unpack, is_packed, why_empty, why_no_images
 from skytile.storage import Entry, Store, file_at, open_store
 from skytile.storage.store import BROKEN_LINK, BROKEN_LINK_TEXT
 
@@ -40,33 +41,31 @@ class Listing:
         return digest(*lines, sorted(self.waiting), self.remarks)
 
 
-def source_store(location: str, options: Mapping[str, Any]) -> tuple[Store, str | None]:
+def _folder_and_file(location: str, options: Mapping[str, Any]) -> tuple[Store, str | None]:
     """The folder at a location, and the name of the file if the location is a single one."""
-    if is_image(location) or is_label_file(location):
+    if any(kind(location) for kind in (is_image, is_label_file, is_unsupported_image, is_packed)):
         parent, name = file_at(location, options)
         if name in parent.list(deep=False):
             return parent, name
     return open_store(location, options), None
 
 
-def list_flights(location: str, options: Mapping[str, Any], recipe: Recipe, dest: Store) -> Listing:
-    store, only = source_store(location, options)
+def list_flights(
+    location: str, options: Mapping[str, Any], recipe: Recipe, dest: Store, role: str = "SOURCE"
+) -> Listing:
+    """`role` is what the command calls this location."""
+    store, only = _folder_and_file(location, options)
     everything = store.list(deep=only is None)
     if not everything:
-        raise SkytileError(f"SOURCE {store.url} does not exist, or is empty; is it mounted?")
+        raise SkytileError(f"{role} {store.url} {why_empty(location, store)}")
     files, remarks = _visible(everything, store, dest)
-    images = {only: files[only]} if only in files else files
-    images = {path: entry for path, entry in images.items() if is_image(path)}
+    images = _those(files, is_image, only)
 
-    label_store, label_files = store, files
     if recipe.labels:
         same_kind = recipe.labels.partition("://")[0] == store.url.partition("://")[0]
-        label_store, one = source_store(recipe.labels, options if same_kind else {})
-        label_files, _ = _visible(label_store.list(deep=one is None), label_store, dest)
-        label_files = {path: entry for path, entry in label_files.items() if one in (None, path)}
-    label_files = {path: entry for path, entry in label_files.items() if is_label_file(path)}
-    if recipe.labels and not label_files:
-        raise SkytileError(f"--labels {recipe.labels} does not exist, or holds no label file")
+        label_store, label_files = _named_labels(recipe.labels, options if same_kind else {}, dest)
+    else:
+        label_store, label_files = store, _those(files, is_label_file)
     class_lists: set[str] = set()
     if recipe.labels and not any(map(may_list_classes, label_files)):
         class_lists = set(filter(may_list_classes, files))
@@ -74,12 +73,32 @@ def list_flights(location: str, options: Mapping[str, Any], recipe: Recipe, dest
 
     remarks += _passed_over(files.keys() - images.keys() - label_files.keys())
     if not images:
-        raise SkytileError(" ".join([f"SOURCE {store.url} holds no images.", *remarks]))
+        cause = why_no_images(role, [only] if only else everything)
+        raise SkytileError(" ".join([role, store.url_of(only or ""), cause, *remarks]))
     waiting = set()
     if recipe.ready_marker:
         ready = {flight_of(path) for path in everything if basename(path) == recipe.ready_marker}
         waiting = set(map(flight_of, images)) - ready
     return Listing(store, only, images, label_store, label_files, class_lists, waiting, remarks)
+
+
+def _named_labels(
+    location: str, options: Mapping[str, Any], dest: Store
+) -> tuple[Store, dict[str, Entry]]:
+    store, only = _folder_and_file(location, options)
+    files, _ = _visible(store.list(deep=only is None), store, dest)
+    if not files:
+        raise SkytileError(f"--labels {location} {why_empty(location, store)}")
+    if not (label_files := _those(files, is_label_file, only)):
+        advice = how_to_unpack([only] if only else files)
+        raise SkytileError(f"--labels {location} holds no label file{advice}")
+    return store, label_files
+
+
+def _those(
+    files: dict[str, Entry], kind: Callable[[str], bool], only: str | None = None
+) -> dict[str, Entry]:
+    return {path: entry for path, entry in files.items() if only in (None, path) and kind(path)}
 
 
 def _visible(

@@ -37,7 +37,7 @@ class Manifests:
         """With no claim, as in a dry run, nothing is written."""
         self._history = history
         self._claim = claim
-        self._checksums = dict(history.snapshot.checksums) if history.snapshot else {}
+        self._checksums = dict(history.checksums)
         self._paths: list[str] = []
         self._rows: list[pa.Table] = []
         self._shards_used: set[str] = set()
@@ -51,17 +51,17 @@ class Manifests:
 
     def finish(self, found: Survey, made: Mapping[Shard, str], *, forget_retired: bool) -> Contents:
         """`made` has the checksum of each new shard's manifest."""
-        base = self._history.snapshot
-        replaced = self._history.manifests_of(found.flights)
-        self._paths += (path for path in (base.sources if base else ()) if path not in replaced)
-        self._paths += map(self._write, self._history.rows(found.flights, inside=False))
+        history = self._history
+        self._paths += set(history.manifests).difference(history.manifests_of(found.flights))
+        self._paths += map(self._write, history.rows(found.flights, inside=False))
         retired: list[str] = []
-        if base and not forget_retired:
-            retired = [*base.retired, *map(self._write, map(table_of, _chunks(found.retiring)))]
+        if not forget_retired:
+            retired += history.retired_manifests
+            retired += map(self._write, map(table_of, _chunks(found.retiring)))
 
         # The shards of flights that this run did not load, and those that its own sources use.
         loaded = {name for source in found.before.values() for name in source.parts.values()}
-        old = base.shards if base else ()
+        old = history.shards
         kept = {shard.path: shard for shard in old if shard.name not in loaded}
         kept |= {shard.path: shard for shard in (*old, *made) if shard.name in self._shards_used}
         shards = tuple(kept[path] for path in sorted(kept))

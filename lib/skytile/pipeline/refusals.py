@@ -27,11 +27,16 @@ def losses(found: Survey, *, moved: bool) -> Iterator[str]:
             yield f"{path} no longer has labels"
 
 
-def refuse_to_shrink(lost: Sequence[str], total: int) -> None:
+def refuse_to_shrink(lost: Sequence[str], total: int, moved_from: str | None = None) -> None:
     if len(lost) > total / 2:
+        advice = "Check that all of SOURCE is there"
+        if moved_from:
+            advice = (
+                f"Its SOURCE is {moved_from}: to add a flight, put it under that, and tile that"
+            )
         raise refusal(
-            f"this run would remove {len(lost):,} of the dataset's {total:,} sources; check that "
-            "SOURCE is right and fully mounted, or pass --allow-shrink to `tile`",
+            f"this run would remove {len(lost):,} of the dataset's {total:,} sources. {advice}. "
+            "To remove them, pass --allow-shrink to `tile`",
             lost[:3],
         )
 

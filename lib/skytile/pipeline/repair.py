@@ -61,13 +61,13 @@ def repair_dataset(
 class _Salvaged(History):
     """Knows only classes and splits, so that a run reads every source again."""
 
+    is_whole = False
+
     def __init__(self, dest: Store, snapshot: Snapshot, damage: Collection[str]) -> None:
-        retired = tuple(path for path in snapshot.retired if path not in damage)
-        checksums = {path: snapshot.checksums[path] for path in retired}
-        forgotten = {"sources": (), "shards": (), "listing": ""}
-        super().__init__(
-            dest, structs.replace(snapshot, retired=retired, checksums=checksums, **forgotten)
-        )
+        super().__init__(dest, snapshot)
+        self.shards, self.manifests = (), ()
+        self.retired_manifests = tuple(path for path in snapshot.retired if path not in damage)
+        self.checksums = {path: snapshot.checksums[path] for path in self.retired_manifests}
         self.known = [
             Source(path, "", 0, "", split=split, zones=zones)
             for receipt in filter(None, map(partial(read_receipt, dest), snapshot.tiles))
@@ -84,7 +84,7 @@ class _Salvaged(History):
 def _read_source_again(job: Job, history: _Salvaged, engine: Engine) -> None:
     """With the guards of an ordinary run, which cannot see what the dataset held."""
     old = require_snapshot(history.store)
-    if history.snapshot and history.snapshot.number != old.number:
+    if old.number >= history.next_number:
         raise SkytileError("a sources manifest can be rebuilt only for the newest snapshot")
     listing = list_flights(job.source, job.source_option, job.recipe(old.recipe), history.store)
     known = {source.path for source in history.known}

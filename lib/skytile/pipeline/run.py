@@ -41,6 +41,8 @@ def choose_engine(name: str, workers: int | None, progress: Progress) -> Engine:
 
 def run(job: Job, progress: Progress) -> Outcome:
     dest = open_store(job.dest, job.dest_option)
+    if not job.dry_run:
+        dest.check_output()
     engine = choose_engine(job.engine, job.workers, progress)
     for _ in range(_ATTEMPTS):
         # Before listing SOURCE, so that a commit never replaces a later view with an earlier one.
@@ -62,7 +64,8 @@ def attempt(job: Job, history: History, engine: Engine) -> Outcome:
     recipe = job.recipe(base.recipe if base else {})
     listing = list_flights(job.source, job.source_option, recipe, dest)
     inputs = (listing.store.url, settings_of(recipe), listing.digest)
-    is_idle = not job.resplit and base and inputs == (base.source, base.recipe, base.listing)
+    is_same = base and inputs == (base.source, base.recipe, base.listing)
+    is_idle = is_same and history.is_whole and not job.resplit
     if base and is_idle and not job.dry_run:
         if job.strict and base.set_aside:
             raise strict_refusal(base.counts.statuses["set_aside"], base.set_aside.values())
@@ -72,12 +75,12 @@ def attempt(job: Job, history: History, engine: Engine) -> Outcome:
     if update is None:
         return Outcome(dest=dest.url, snapshot=None, changed=False, remarks=_waiting(listing))
     snapshot, remarks = update.snapshot, [*update.remarks, *_waiting(listing)]
-    changed = base is None or (not is_idle and _content(snapshot) != _content(base))
+    is_unchanged = base and history.is_whole and (is_idle or _content(snapshot) == _content(base))
     if job.dry_run:
-        outcome = _outcome(dest, snapshot, remarks, changed=changed)
+        outcome = _outcome(dest, snapshot, remarks, changed=not is_unchanged)
         newest = base.number if base else None
         return replace(outcome, snapshot=newest, dry_run=True, advice=update.advice)
-    if base and not changed:
+    if base and is_unchanged:
         return _outcome(dest, base, remarks + tidy(dest, base), changed=False)
     # The number may be free again if it was both taken and pruned while this run worked.
     if _newest_number(dest) >= snapshot.number or not publish(dest, snapshot):

@@ -1,6 +1,6 @@
 """One attempt at the next snapshot: survey, split, plan, cut, and write the manifests."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -9,11 +9,12 @@ import numpy as np
 from skytile.core.advice import Advice, advise
 from skytile.core.classes import ClassMap, extend_classes
 from skytile.core.objects import as_xywh
-from skytile.core.recipe import SPLITS, Recipe
+from skytile.core.recipe import Recipe
 from skytile.core.settings import settings_of
 from skytile.dataset.claims import Claim
 from skytile.dataset.counts import count
 from skytile.dataset.snapshot import Snapshot
+from skytile.pipeline import hints
 from skytile.pipeline.assigning import assign_splits, match_files
 from skytile.pipeline.building import Builder, by_flight
 from skytile.pipeline.engine import Engine
@@ -32,8 +33,6 @@ from skytile.pipeline.refusals import (
 )
 from skytile.pipeline.shard_maker import ShardMaker
 from skytile.pipeline.survey import Survey, find_changes, survey
-
-_SPLIT_SETTINGS = ("split", "split_by", "seed", "footprint")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,23 +66,21 @@ class Update:
             found = found.without_splits()
         refuse_bad_sources(found.settled, found.sources.values(), strict=job.strict)
         if base and not job.allow_shrink:
-            lost = losses(found, moved=base.source != self.listing.store.url)
-            refuse_to_shrink(list(lost), base.counts.sources)
+            moved = base.source != self.listing.store.url
+            lost = list(losses(found, moved=moved))
+            refuse_to_shrink(lost, base.counts.sources, base.source if moved else None)
         if self.recipe.labels and not len(found.settled) and not found.class_lists:
             raise refusal(f"--labels {self.recipe.labels} has labels for no image", labels.remarks)
 
         classes = extend_classes(base.classes if base else (), found.class_lists, self.recipe)
         split_remarks = self._assign(found)
-        remarks = list(self._remarks(found))
+        remarks = list(hints.on_unheeded_settings(self.recipe, base, found, resplit=job.resplit))
         advice = self._advice(found, classes) if job.dry_run else None
         contents, written = self._write(found, classes)
         refuse_bad_sources(contents.rows, strict=job.strict)
         snapshot = self._snapshot(contents, classes, labels, split_remarks)
-        for split, counts in base.counts.splits.items() if base else ():
-            if split in SPLITS and counts.tiles and all(s.split != split for s in snapshot.shards):
-                remarks.append(
-                    f"There are no {split} tiles any more; --resplit draws the splits anew."
-                )
+        remarks += hints.on_emptied_splits(base, snapshot)
+        remarks += hints.on_reencoded_edges(contents.rows, snapshot, self.recipe)
         return Prepared(snapshot, written, remarks, advice)
 
     def _assign(self, found: Survey) -> Sequence[str]:
@@ -96,8 +93,8 @@ class Update:
 
     def _write(self, found: Survey, classes: Sequence[str]) -> tuple[Contents, int]:
         """Empties the survey as it goes, which frees the objects of each source."""
-        dest, base, dry_run = self.history.store, self.history.snapshot, self.job.dry_run
-        claim = Claim(dest, base.number + 1 if base else 1)
+        dest, dry_run = self.history.store, self.job.dry_run
+        claim = Claim(dest, self.history.next_number)
         maker = ShardMaker(self.listing.store, dest, self.recipe, self.engine, claim)
         builder = Builder(
             classes, self.recipe, self.engine, maker.estimate if dry_run else maker.make
@@ -111,15 +108,16 @@ class Update:
     def _snapshot(
         self, contents: Contents, classes: Sequence[str], labels: LabelFiles, said: Sequence[str]
     ) -> Snapshot:
-        base = self.history.snapshot
+        counts = count(contents.rows, contents.shards, classes)
+        on_labels = hints.on_labels(contents.rows, counts, classes, self.recipe)
         return Snapshot(
-            number=base.number + 1 if base else 1,
+            number=self.history.next_number,
             source=self.listing.store.url,
             only=self.listing.only,
             recipe=settings_of(self.recipe),
             classes=tuple(classes),
-            counts=count(contents.rows, contents.shards, classes),
-            remarks=(*self.listing.remarks, *labels.remarks),
+            counts=counts,
+            remarks=(*on_labels, *self.listing.remarks, *labels.remarks),
             split_remarks=tuple(said),
             set_aside=dict(islice(reasons_set_aside(contents.rows).items(), REASONS_SHOWN)),
             shards=contents.shards,
@@ -130,16 +128,6 @@ class Update:
             listing=self.listing.digest,
             shared_files=dict(sorted(labels.shared.items())),
         )
-
-    def _remarks(self, found: Survey) -> Iterator[str]:
-        base, settings = self.history.snapshot, settings_of(self.recipe)
-        moved = base and any(base.recipe[name] != settings[name] for name in _SPLIT_SETTINGS)
-        if moved and not self.job.resplit:
-            yield "Sources keep the split that they have; --resplit draws all of them anew."
-        if not len(found.settled):
-            names = set().union(*found.class_lists, self.recipe.rename.values())
-            for name in sorted({*self.recipe.rename, *self.recipe.drop_class} - names):
-                yield f"No class is named {name!r}, so there is none to rename or drop."
 
     def _advice(self, found: Survey, classes: Sequence[str]) -> Advice | None:
         labels = (source.labels for source in found.sources.values() if source.in_use)

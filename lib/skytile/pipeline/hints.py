@@ -1,0 +1,100 @@
+"""What a run says when it succeeds, but the result may not be what its user meant."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from skytile.core.accounting import TURNED
+from skytile.core.recipe import SPLITS, UNLABELLED, Recipe
+from skytile.core.settings import settings_of
+from skytile.core.text import first_few
+from skytile.core.windows import ALIGN_PX
+from skytile.dataset.snapshot import Counts, Snapshot
+from skytile.pipeline.survey import Survey
+
+_SPLIT_SETTINGS = ("split", "split_by", "seed", "footprint")
+# The last row of a 12 MP frame is less than this, and not worth a word.
+_MANY_REENCODED = 0.25
+
+
+def on_labels(
+    rows: pa.Table, counts: Counts, classes: Sequence[str], recipe: Recipe
+) -> Iterator[str]:
+    """These go in the snapshot, so every run repeats them until they are put right."""
+    if counts.splits.keys() == {UNLABELLED}:
+        yield (
+            "No labels were found, so every source is unlabelled. If there are some, give as "
+            "SOURCE the folder that holds both images and labels, or name them with --labels."
+        )
+    used = {name for split in counts.splits.values() for name in split.classes}
+    named = [name for name in classes if not name.isdecimal()]
+    if used.isdisjoint(named) or used.issubset(named):
+        return
+    # A flight that has a name of its own has a list, which may well call a class "7".
+    own_names = set(named) - set(recipe.rename.values())
+    flights = {
+        flight: names.difference(named)
+        for flight, names in _classes_by_flight(rows, classes).items()
+        if own_names.isdisjoint(names) and not names.issubset(named)
+    }
+    if flights:
+        numbers = sorted(set().union(*flights.values()), key=int)
+        guess = dict(enumerate(named)).get(int(numbers[0]), "NAME")
+        yield (
+            f"Classes in {first_few(sorted(flights))} have numbers for names "
+            f"({first_few(numbers)}), so they count as other classes than {first_few(named)}. "
+            "Put a classes.txt beside those labels, or name each number, "
+            f"as in --rename {shlex.quote(f'{numbers[0]}={guess}')}."
+        )
+
+
+def _classes_by_flight(rows: pa.Table, classes: Sequence[str]) -> dict[str, set[str]]:
+    tally = rows["tally"].combine_chunks()
+    flights = rows["flight"].take(pc.list_parent_indices(tally)).to_pylist()
+    found = defaultdict(set)
+    for flight, category in zip(
+        flights, tally.flatten().field("category").to_pylist(), strict=True
+    ):
+        found[flight].add(classes[category])
+    return found
+
+
+def on_unheeded_settings(
+    recipe: Recipe, base: Snapshot | None, found: Survey, *, resplit: bool
+) -> Iterator[str]:
+    settings = settings_of(recipe)
+    moved = base and any(base.recipe[name] != settings[name] for name in _SPLIT_SETTINGS)
+    if moved and not resplit:
+        yield "Sources keep the split that they have; --resplit draws all of them anew."
+    if not len(found.settled):
+        names = set().union(*found.class_lists, recipe.rename.values())
+        for name in sorted({*recipe.rename, *recipe.drop_class} - names):
+            yield f"No class is named {name!r}, so there is none to rename or drop."
+
+
+def on_emptied_splits(base: Snapshot | None, snapshot: Snapshot) -> Iterator[str]:
+    before, now = (
+        {shard.split for shard in each.shards} if each else set() for each in (base, snapshot)
+    )
+    for split in SPLITS:
+        if split in before - now:
+            yield f"There are no {split} tiles any more; --resplit draws the splits anew."
+
+
+def on_reencoded_edges(rows: pa.Table, snapshot: Snapshot, recipe: Recipe) -> Iterator[str]:
+    other_cause = recipe.codec != "auto" or recipe.scales != (1,) or TURNED in snapshot.counts.notes
+    if recipe.edge != "spread" or other_cause:
+        return
+    shards = [shard for shard in snapshot.shards if "jpg" in shard.extensions]
+    tiles, lossless = sum(s.tiles for s in shards), sum(s.lossless for s in shards)
+    sizes = np.column_stack([rows[side].fill_null(0).to_numpy() for side in ("width", "height")])
+    last_origins = np.maximum(sizes - recipe.tile, 0)
+    if tiles - lossless > _MANY_REENCODED * tiles and (last_origins % ALIGN_PX).any():
+        yield (
+            "Tiles of the last row or column lie off the JPEG's block grid, and were encoded "
+            f"afresh. --edge snap makes them lossless, and up to {ALIGN_PX - 1} px short."
+        )
