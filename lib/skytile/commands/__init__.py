@@ -6,6 +6,7 @@ from importlib import import_module
 
 import click
 
+from skytile import __version__
 from skytile.commands.output import echo
 from skytile.core.errors import SkytileError, UsageError
 
@@ -21,7 +22,7 @@ class _Jobs(click.Group):
 
 
 @click.group(cls=_Jobs, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="skytile")
+@click.version_option(__version__)
 def _skytile() -> None:
     """Cut drone flights into training tiles, and train on them."""
 
