@@ -151,6 +151,15 @@ def test_classes_are_matched_by_name_and_sources_may_move(squares, tmp_path, siz
     assert scores["by_class"]["cow"]["ap50"] == pytest.approx(0.8)
 
 
+def test_another_dataset_gets_its_own_plot_and_its_new_classes_named(squares, tmp_path, sizes_seen):
+    skytile.tile(squares / "in", tmp_path / "tiles", rename="cow=goat")
+    own = result("evaluate", squares / "run", squares / "tiles")
+    other = result("evaluate", squares / "run", tmp_path / "tiles")
+    assert (own["unknown_classes"], other["unknown_classes"]) == ([], ["goat"])
+    assert own["plot"] == str(squares / "run/test-sliced.png") != other["plot"]
+    assert "never knew count as 0: goat" in job("evaluate", squares / "run", tmp_path / "tiles")[1]
+
+
 def test_only_a_splits_own_ground_is_scored():
     zones = Grid.of(np.array([[ZONES["train"], ZONES["test"]]]))
     boxes = [[10, 10, 20, 20], [195, 10, 215, 20], [300, 10, 320, 20], [390, 290, 400, 300]]
@@ -180,6 +189,8 @@ def test_an_orthomosaic_is_scored_on_its_test_ground_alone(tmp_path, sizes_seen)
 
 MISTAKES = {
     "no run": ("predict {0}/in {0}/in --out {1}/a.json", 1, "holds no run"),
+    "weights for RUN": ("predict {0}/run/weights.safetensors a --out a.json", 1, "name a folder"),
+    "tiles for IMAGES": ("predict {0}/run {0}/tiles --out {1}/a.json", 1, "; IMAGES is the"),
     "no images": ("predict {0}/run {1}/nowhere --out {1}/a.json", 1, "IMAGES"),
     "only bad images": ("predict {0}/run {1}/bad.jpg --out {1}/a.json", 1, "bad.jpg: the file"),
     "a folder for the results": ("predict {0}/run {0}/in --out {1}", 2, "ends in .json"),

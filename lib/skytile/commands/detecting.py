@@ -1,15 +1,11 @@
 """What `train`, `predict` and `evaluate` share."""
 
 import math
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import click
 
 from skytile.commands.options import storage_option
-from skytile.core.errors import SkytileError
 
 run_option = storage_option("RUN")
 device_option = click.option(
@@ -33,18 +29,6 @@ class NumberRange(click.FloatRange):
         if math.isnan(number := super().convert(value, param, ctx)):
             self.fail("nan is not a number", param, ctx)
         return number
-
-
-@contextmanager
-def train_extra() -> Iterator[None]:
-    """Around the imports that need the extra."""
-    try:
-        yield
-    except ImportError as error:
-        advice = 'run `pip install ".[train]"` in the checkout'
-        if re.search(r"lib(GL|glib|gthread|xcb)", str(error)):
-            advice = "YOLOX imports OpenCV, which needs `apt-get install libgl1 libglib2.0-0`"
-        raise SkytileError(f"this job needs the extra `train` ({error}); {advice}") from error
 
 
 def share_text(value: float | None) -> str:

@@ -4,13 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from skytile.commands.detecting import (
-    device_option,
-    mode_option,
-    run_option,
-    share_text,
-    train_extra,
-)
+from skytile.commands.detecting import device_option, mode_option, run_option, share_text
 from skytile.commands.options import (
     dest_option,
     json_option,
@@ -19,8 +13,10 @@ from skytile.commands.options import (
     source_option,
 )
 from skytile.commands.output import counted, show, table
+from skytile.core.extras import train_extra
 from skytile.core.progress import bar
 from skytile.core.recipe import SPLIT_SPELLINGS
+from skytile.core.text import first_few
 from skytile.detection.settings import Mode
 
 if TYPE_CHECKING:
@@ -66,15 +62,19 @@ def command(
         raise click.BadParameter("name a file that ends in .png", param_hint="--plot")
     with train_extra():
         from skytile.detection.detector import Detector
-        from skytile.detection.evaluation import detect_on, held_out
+        from skytile.detection.evaluation import detect_on, held_out, plot_name
         from skytile.detection.plots import by_area_png
         from skytile.detection.run_folder import RunFolder
         from skytile.detection.scoring import score
 
     split = SPLIT_SPELLINGS[split]
-    folder = open_store(run, run_option)
-    detector = Detector(RunFolder(folder), mode, device)
+    folder = RunFolder(open_store(run, run_option))
+    detector = Detector(folder, mode, device)
     data = skytile.open(dest, snapshot, dest_option)
+    store, name = folder.store, plot_name(folder.record(), data, split, mode)
+    if plot:
+        store, name = file_at(plot, run_option)
+    store.check_output()
     parts = held_out(data, split, only_with_objects)
     sources = data.source_store(source, source_option)
     scores = score(detect_on(detector, parts, sources, data.classes, bar), data.classes)
@@ -83,12 +83,16 @@ def command(
         f"AP50 {share_text(scores.ap50)}, AP50:95 {share_text(scores.ap)} on "
         f"{counted(len(parts), f'{split} source')} of snapshot {data.snapshot.number}, {mode}"
     )
-    store, name = file_at(plot, run_option) if plot else (folder, f"{split}-{mode}.png")
     store.write(name, by_area_png(scores, title))
     result = {"split": split, "mode": mode, "snapshot": data.snapshot.number, "sources": len(parts)}
     plotted = store.url_of(name)
-    lines = [f"{title}.", "", *_tables(scores), f"Plot: {plotted}"]
-    show(result | asdict(scores) | {"plot": plotted}, lines, as_json)
+    present = [kind for kind, each in scores.by_class.items() if each.count]
+    unknown = [kind for kind in present if kind not in detector.classes]
+    lines = [f"{title}.", "", *_tables(scores)]
+    if unknown:
+        lines.append(f"Classes that the run never knew count as 0: {first_few(unknown)}.")
+    lines.append(f"Plot: {plotted}")
+    show(result | asdict(scores) | {"plot": plotted, "unknown_classes": unknown}, lines, as_json)
 
 
 def _tables(scores: "Scores") -> Iterator[str]:

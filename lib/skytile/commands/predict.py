@@ -3,15 +3,10 @@ from typing import Any
 
 import click
 
-from skytile.commands.detecting import (
-    NumberRange,
-    device_option,
-    mode_option,
-    run_option,
-    train_extra,
-)
+from skytile.commands.detecting import NumberRange, device_option, mode_option, run_option
 from skytile.commands.options import json_option, source_option
 from skytile.commands.output import counted, show, table
+from skytile.core.extras import train_extra
 from skytile.core.progress import bar
 from skytile.detection.settings import MIN_SCORE, Mode
 

@@ -3,15 +3,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from skytile.commands.detecting import (
-    NumberRange,
-    device_option,
-    run_option,
-    share_text,
-    train_extra,
-)
+from skytile.commands.detecting import NumberRange, device_option, run_option, share_text
 from skytile.commands.options import Decorator, dest_option, json_option, snapshot_option
 from skytile.commands.output import counted, show, table
+from skytile.core.extras import train_extra
 from skytile.core.progress import bar
 from skytile.detection.settings import FINE_TUNING, FROM_SCRATCH, MODELS, Hardware, Settings
 

@@ -8,6 +8,7 @@ import numpy as np
 from skytile.core.arrays import Bools, Floats
 from skytile.core.errors import BadFileError, MissingFileError, SkytileError, UsageError
 from skytile.core.grid import Grid
+from skytile.core.hashing import digest
 from skytile.core.header import Header
 from skytile.core.objects import Objects
 from skytile.core.progress import Progress, silent
@@ -16,6 +17,7 @@ from skytile.core.threads import map_ahead
 from skytile.dataset.reader import Reader, source_blob
 from skytile.detection.detections import Detections
 from skytile.detection.detector import IMAGES_AT_ONCE, Detector
+from skytile.detection.run_folder import RunRecord
 from skytile.detection.scoring import Image
 from skytile.storage import Store
 
@@ -57,6 +59,12 @@ def held_out(reader: Reader, split: str, only_with_objects: bool = False) -> lis
             f"these splits have: {', '.join(others) or 'none'}"
         )
     return sorted(with_objects if only_with_objects else parts, key=lambda part: part.source.path)
+
+
+def plot_name(record: RunRecord, reader: Reader, split: str, mode: str) -> str:
+    """Another dataset's plot does not take the place of the run's own."""
+    is_own = record.dataset == reader.store.url or record.shards == reader.snapshot.shards_digest
+    return f"{split}-{mode}{'' if is_own else '-' + digest(reader.store.url)[:8]}.png"
 
 
 def detect_on(

@@ -42,10 +42,7 @@ class Predicted:
 
 def list_images(location: str, options: Mapping[str, Any], run: Store) -> Listing:
     """As `tile` would list them, less what is in RUN."""
-    try:
-        return list_flights(location, options, Recipe(), run)
-    except SkytileError as error:
-        raise type(error)(str(error).replace("SOURCE", "IMAGES", 1)) from error
+    return list_flights(location, options, Recipe(), run, "IMAGES")
 
 
 def predict(

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from skytile.core.errors import SkytileError, UsageError
-from skytile.core.hashing import digest
 from skytile.core.progress import Progress, silent
 from skytile.dataset.reader import Reader
 from skytile.dataset.snapshot import require_snapshot
@@ -69,7 +68,7 @@ def _begin(
     record = RunRecord(
         dataset=reader.store.url,
         snapshot=reader.snapshot.number,
-        shards=_shards_digest(reader),
+        shards=reader.snapshot.shards_digest,
         classes=reader.snapshot.classes,
         recipe=reader.snapshot.recipe,
         settings=_recorded(settings),
@@ -81,7 +80,7 @@ def _begin(
 def _resumed_settings(
     record: RunRecord, reader: Reader, asked: Mapping[str, Any], run: RunFolder
 ) -> Settings:
-    if record.shards != _shards_digest(reader):
+    if record.shards != reader.snapshot.shards_digest:
         raise UsageError(
             f"{run.store.url} was trained on other tiles (snapshot {record.snapshot} of "
             f"{record.dataset}); name a new --out"
@@ -107,7 +106,3 @@ def _recorded(settings: Settings) -> Settings:
         store, name = file_at(weights)
         weights = store.url_of(name)
     return replace(settings, weights=weights, rate=settings.schedule.rate)
-
-
-def _shards_digest(reader: Reader) -> str:
-    return digest(*sorted(shard.checksum for shard in reader.snapshot.shards))

@@ -39,7 +39,9 @@ class LocalStore(Store):
 
     def _refuse_a_file(self) -> None:
         if os.path.isfile(self.url):
-            raise StorageError(f"{self.url} is a file; name a folder")
+            raise StorageError(
+                f"{self.url} is a file; name a folder, such as the one that it is in"
+            )
 
     def list(self, folder: str = "", *, deep: bool = True) -> dict[str, Entry]:
         self._refuse_a_file()
