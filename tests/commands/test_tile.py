@@ -101,6 +101,17 @@ def test_the_summary_can_be_acted_on(cli, tmp_path):
     assert names["data"].classes == ["cow", "car"]
 
 
+def test_the_summary_leaves_out_unused_classes_and_counts_after_the_phrase(cli, tmp_path):
+    files = flight("north", 1) | {"north/000.txt": b"0 1 .5 .1 .1\n"}
+    _, out, _ = cli("tile", put(tmp_path / "in", files), tmp_path / "out")
+    assert ("  cow " in out, "  car " in out) == (True, False)
+    assert "Boxes clipped to the image: 1\n" in out
+
+
+def test_the_version_is_known_without_an_install(cli):
+    assert cli("--version")[1] == f"skytile, version {skytile.__version__}\n"
+
+
 def test_help_loads_no_heavy_library():
     script = (
         "import sys, atexit; atexit.register(lambda: print(*sys.modules)); import skytile.__main__"

@@ -46,11 +46,12 @@ def _by_split(outcome: Outcome, counts: Counts) -> list[str]:
     rows: list[list[object]] = [["", *counts.splits]]
     for name in ("sources", "tiles", "objects"):
         rows.append([name, *(getattr(split, name) for split in splits)])
-    for name in outcome.classes[:_CLASSES_SHOWN]:
+    used = [name for name in outcome.classes if any(name in split.classes for split in splits)]
+    for name in used[:_CLASSES_SHOWN]:
         rows.append(
             [f"  {' '.join(name.split()):.40}", *(split.classes.get(name, 0) for split in splits)]
         )
-    more = len(outcome.classes) - _CLASSES_SHOWN
+    more = len(used) - _CLASSES_SHOWN
     return table(rows) + ([f"  and {more:,} more classes, in README.md"] if more > 0 else [])
 
 
@@ -69,4 +70,6 @@ def _losses(outcome: Outcome, counts: Counts) -> Iterator[str]:
 
 def _notes(counts: Counts) -> Iterator[str]:
     statuses = {text: counts.statuses.get(status, 0) for status, text in _STATUSES.items()}
-    yield from (f"{count:>9,} {text}" for text, count in (statuses | counts.notes).items() if count)
+    for text, count in (statuses | counts.notes).items():
+        if count:
+            yield f"{text[:1].upper()}{text[1:]}: {count:,}"
