@@ -5,8 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import skytile
 from skytile.core.header import Geotag, Header
 from skytile.core.splits.footprints import METRES_PER_DEGREE, footprints_of, ground_corners
+from skytile.demo import draw_flights
+from support.flights import put
 from support.surveys import judge, split, survey, without_height
 
 ASKED = {"train": 0.8, "val": 0.1, "test": 0.1}
@@ -95,6 +98,28 @@ def test_few_sites_are_cut(count):
     verdict = judge(shots, split(sources_of(shots))[0])
     assert verdict.leak == 0
     assert verdict.sources == pytest.approx(ASKED, abs=0.03)
+
+
+def test_a_split_of_a_few_strays_is_filled_by_a_cut():
+    strays = [shot for n in (1, 2) for shot in survey(f"s{n}", 1, 1, at=(3000 * n, 0))]
+    shots = survey("a", 10, 14, says=lambda tag: replace(tag, heading_deg=None)) + strays
+    verdict = judge(shots, split(sources_of(shots))[0])
+    assert verdict.leak == 0
+    assert verdict.sources == pytest.approx(ASKED, abs=0.05)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    put(folder, draw_flights())
+    return folder
+
+
+@pytest.mark.parametrize("tile", [256, 320, 416, 512, 640, 1024])
+def test_no_cut_is_made_that_withholds_more_than_it_puts_right(demo, tmp_path, tile):
+    counts = skytile.tile(demo, tmp_path, tile=tile, dry_run=True).counts
+    assert [each.sources for each in counts.splits.values()] == [16, 4, 4]
+    assert counts.lost == {}
 
 
 @pytest.mark.parametrize("seed", range(25))

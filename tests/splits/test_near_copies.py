@@ -86,7 +86,7 @@ def test_distinct_plain_pictures_are_not_glued(tmp_path, draw):
     sources = saved(tmp_path, {f"{n:02d}.jpg": draw(random) for n in range(60)})
     sources, remarks = split_files(sources, tmp_path)
     assert Counter(source.split for source in sources) == {"train": 48, "val": 6, "test": 6}
-    assert not remarks
+    assert [remark.partition(" may ")[0] for remark in remarks] == ["Sources with no GPS position"]
 
 
 def test_roboflow_copies_stay_together_and_follow_the_users_split():
@@ -156,8 +156,13 @@ def test_the_four_videos_of_cars(real_data):
     files = sorted((real_data / "cars").glob("*.jpg"))
     sources = [labelled(f.name, header=probe(MemoryBlob(f.read_bytes()))) for f in files]
     drawn, _ = split_files(sources, real_data / "cars")
-    assert len({(source.path.rpartition("-")[0], source.split) for source in drawn}) == 4
-    assert splits_of(drawn) == {"train", "val", "test"}
+    # Three of them show one junction, in different light and from opposite sides.
+    assert {(source.path.rpartition("-")[0], source.split) for source in drawn} == {
+        ("DJI-00760", "train"),
+        ("DJI_0005", "train"),
+        ("DJI_0013", "train"),
+        ("DJI_0762", "val"),
+    }
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Finding near copies among fingerprints, without comparing all pairs."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from skytile.core.arrays import Bools, Bytes, Ints
 from skytile.core.splits.groups import connect
@@ -27,14 +28,18 @@ def near_copies(bits: Bytes, wanted: Bools, follows: Bools) -> Ints:
         order = np.argsort(keys.astype(np.uint64) << 32 | np.arange(len(keys), dtype=np.uint64))
         pairs = np.hstack([[order[:-step], order[step:]] for step in _NEIGHBOURS])
         first, second = pairs[:, wanted[pairs].any(0) & (groups[pairs[0]] != groups[pairs[1]])]
-        different = np.bitwise_count(words[first] ^ words[second]).sum(1)
-        close = different < _MOST_DIFFERENT * SIDE * SIDE
+        close = are_near(words[first], words[second])
         groups = connect(groups, first[close], second[close])
     later = np.flatnonzero(follows & (groups != np.roll(groups, 1)))
     for batch in np.split(later, range(_BATCH, len(later), _BATCH)):
         moved = batch[_shifted(bits[batch - 1], bits[batch])]
         groups = connect(groups, moved - 1, moved)
     return groups
+
+
+def are_near(first: NDArray[np.unsignedinteger], second: NDArray[np.unsignedinteger]) -> Bools:
+    """Row by row, for fingerprints in words of any width."""
+    return np.asarray(np.bitwise_count(first ^ second).sum(1) < _MOST_DIFFERENT * SIDE * SIDE)
 
 
 def _shifted(first: Bytes, second: Bytes) -> Bools:

@@ -13,6 +13,7 @@ from skytile.core.source import ALL_WITHHELD, Source, Status
 from skytile.dataset.shards import checksum_of
 from skytile.dataset.source_rows import LIGHT, table_of
 from skytile.pipeline.engine import Engine
+from skytile.pipeline.history import where
 from skytile.pipeline.splitting import split_sources
 from skytile.pipeline.survey import Survey
 from skytile.storage import Store, StoredBlob
@@ -42,6 +43,7 @@ def match_files(survey: Survey, store: Store, engine: Engine) -> None:
 
 
 def assign_splits(survey: Survey, recipe: Recipe, store: Store, engine: Engine) -> list[str]:
+    """Returns what the summary should say about the splits."""
     # That a source is withheld is kept in its zones, which outlast any change of its status.
     usable = [
         _with_status(source, "buffer" if source.zones == ALL_WITHHELD else "tiled")
@@ -49,15 +51,24 @@ def assign_splits(survey: Survey, recipe: Recipe, store: Store, engine: Engine) 
         if source.in_use
     ]
     # Sources that are set aside or gone may come back, so they still hold their ground.
-    idle = [s for s in survey.sources.values() if s.status == "set_aside"] + survey.retiring
-    others = [survey.settled, survey.retired]
-    if holding := [source for source in idle if source.split]:
+    idle = chain(survey.sources.values(), survey.retiring)
+    others = [survey.settled, where(survey.retired, "status", ["set_aside"])]
+    if holding := [source for source in idle if source.split and source.status == "set_aside"]:
         others.append(table_of(holding).select(LIGHT.names))
     drawn, remarks = split_sources(usable, pa.concat_tables(others), recipe, store, engine)
     for source in drawn:
         withheld = source.status == "buffer"
         survey.sources[source.path] = replace(source, zones=ALL_WITHHELD) if withheld else source
     return remarks
+
+
+def splits_have_changed(survey: Survey) -> bool:
+    """Whether any source has entered or left a split since the last snapshot, whole or in part."""
+    before, after = (
+        {path: (s.split, s.zones) for path, s in sources.items() if s.in_use and s.labels}
+        for sources in (survey.before, survey.sources)
+    )
+    return before != after
 
 
 def _with_status(source: Source, status: Status) -> Source:

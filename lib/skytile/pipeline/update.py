@@ -15,7 +15,7 @@ from skytile.dataset.claims import Claim
 from skytile.dataset.counts import count
 from skytile.dataset.snapshot import Snapshot
 from skytile.pipeline import hints
-from skytile.pipeline.assigning import assign_splits, match_files
+from skytile.pipeline.assigning import assign_splits, match_files, splits_have_changed
 from skytile.pipeline.building import Builder, by_flight
 from skytile.pipeline.engine import Engine
 from skytile.pipeline.history import History
@@ -84,12 +84,14 @@ class Update:
         return Prepared(snapshot, written, remarks, advice)
 
     def _assign(self, found: Survey) -> Sequence[str]:
-        """What the latest draw had to say, be that this run's or an earlier one's."""
+        """Remarks on the splits. Those of an earlier run stand until the splits change."""
         store, base = self.listing.store, self.history.snapshot
         match_files(found, store, self.engine)
-        draws = any(s.in_use and s.labels and not s.split for s in found.sources.values())
         remarks = assign_splits(found, self.recipe, store, self.engine)
-        return base.split_remarks if base and not draws else remarks
+        if base is None or self.job.resplit or splits_have_changed(found):
+            return remarks
+        same_shares = base.recipe["split"] == settings_of(self.recipe)["split"]
+        return base.split_remarks if same_shares else remarks
 
     def _write(self, found: Survey, classes: Sequence[str]) -> tuple[Contents, int]:
         """Empties the survey as it goes, which frees the objects of each source."""

@@ -1,6 +1,7 @@
 """Giving sources their splits, so that no piece of ground shows in two.
 
-Whole sites are dealt if that meets the shares. If not, pieces are cut from the largest sites.
+Whole sites are dealt if that meets the shares. If not, pieces are cut from the largest sites,
+where that is worth what it withholds.
 """
 
 from collections.abc import Iterator
@@ -23,12 +24,15 @@ from skytile.core.splits.shares import (
     NO_SPLIT,
     empty_splits,
     is_close,
+    is_starved,
     scale_of,
+    share_misplaced,
     with_objects,
 )
 
 _PREFERRED_WITHHELD, _MOST_WITHHELD = 0.49, 0.5  # of a site's tiles
 _NEARLY_FULL = 0.9
+_LEAST_RELIEF = 0.025  # of all sources, that a cut for a starved split must put right
 _SITES_TRIED = 8
 # Estimates are better for large sites, where an exact check also costs more.
 _CUTS_TRIED, _ROWS_TRIED = 12, 1500
@@ -56,8 +60,7 @@ def assign(entries: Entries, returning: Ints, held: Floats, recipe: Recipe) -> A
     totals, shares = best.totals(), best.shares
     if not is_close(totals, shares):
         trial = known.copy()
-        any_cut = _deal_and_cut(trial, totals.sum())
-        if any_cut and empty_splits(trial.totals(), shares) <= empty_splits(totals, shares):
+        if _deal_and_cut(trial, totals.sum()) and _is_worth_it(trial, best):
             best = trial
         best.tried = trial.tried
     return Assignment(
@@ -68,6 +71,20 @@ def assign(entries: Entries, returning: Ints, held: Floats, recipe: Recipe) -> A
         disputed=np.isin(best.sites, best.sites[best.on_border | best.tried]),
         totals=best.totals(),
     )
+
+
+def _is_worth_it(cut: Draft, whole: Draft) -> bool:
+    """Cutting must fill an empty split, or put right a larger share than it withholds."""
+    before, after, shares = whole.totals(), cut.totals(), whole.shares
+    if filled := empty_splits(before, shares) - empty_splits(after, shares):
+        return filled > 0
+    loose, drawn = np.flatnonzero(whole.loose), whole.weights.sum()
+    cost = cut.share_withheld(loose) - whole.share_withheld(loose)
+    cost *= drawn / (drawn + whole.held.sum())
+    # A split of a few stray sources is hardly better than an empty one.
+    if is_starved(before, shares):
+        cost = min(cost, _LEAST_RELIEF)
+    return bool(share_misplaced(before, shares) - share_misplaced(after, shares) > cost)
 
 
 def _deal_and_cut(draft: Draft, all_sources: float) -> bool:

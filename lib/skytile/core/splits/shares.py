@@ -25,7 +25,17 @@ def shares_of(recipe: Recipe) -> Floats:
 
 def is_close(totals: Floats, shares: Floats) -> bool:
     got = totals / max(totals.sum(), 1e-9)
-    return bool(((abs(got - shares) <= TOLERANCE + 1e-9) & (got >= shares / 2)).all())
+    return bool((abs(got - shares) <= TOLERANCE + 1e-9).all()) and not is_starved(totals, shares)
+
+
+def is_starved(totals: Floats, shares: Floats) -> bool:
+    """Some split has less than half of its share."""
+    return bool((totals / max(totals.sum(), 1e-9) < shares / 2).any())
+
+
+def share_misplaced(totals: Floats, shares: Floats) -> float:
+    """Of the sources: how many would have to move to meet the shares."""
+    return float(abs(totals / max(totals.sum(), 1e-9) - shares).sum() / 2)
 
 
 def empty_splits(totals: Floats, shares: Floats) -> int:

@@ -12,7 +12,7 @@ from skytile.pipeline.engine import Engine
 from skytile.pipeline.splitting.by_ground import split_by_ground
 from skytile.pipeline.splitting.by_name import split_by_name
 from skytile.pipeline.splitting.known import headers_of, is_loose, is_returning
-from skytile.pipeline.splitting.remarks import on_shares
+from skytile.pipeline.splitting.remarks import on_dataset
 from skytile.storage import Store
 
 
@@ -30,9 +30,8 @@ def split_sources(
         sources, remarks = split_by_ground(sources, settled, recipe, store, engine)
     elif draws:
         sources, remarks = split_by_name(sources, settled, recipe)
-    if draws:
-        remarks += on_shares(sources, settled, recipe)
-    return _with_footprints(sources, recipe), remarks
+    sources = _with_footprints(sources, recipe)
+    return sources, remarks + on_dataset(sources, settled, recipe, just_drawn=draws)
 
 
 def _as_given(source: Source) -> Source:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 
 from skytile.core.errors import UsageError
@@ -18,6 +19,7 @@ from skytile.pipeline.splitting.known import (
     loads_of,
     ranks_of,
     sources_by_split,
+    values_of,
 )
 
 
@@ -27,8 +29,8 @@ def split_by_name(
     rows = [(source.path, source.flight, source.split) for source in sources]
     is_pattern = recipe.split_by not in ("image", "flight")
     if is_pattern:  # only a pattern's unit can reach into other flights
-        columns = settled.select(["source", "flight", "drawn_split"]).filter(claiming(settled))
-        rows += zip(*columns.to_pydict().values(), strict=True)
+        binding = np.flatnonzero(claiming(settled))
+        rows += values_of(settled, binding, "source", "flight", "drawn_split")
     units = _units(rows, recipe.split_by)
     strays = [each.path for each, unit in zip(sources, units, strict=False) if unit is None]
     if not any(units) and is_pattern:

@@ -22,6 +22,7 @@ _CLASSES_BALANCED = 32  # the commonest
 
 
 def is_loose(source: Source) -> bool:
+    """It needs a split."""
     return source.split is None and source.labels is not None
 
 
@@ -32,6 +33,7 @@ def is_returning(source: Source) -> bool:
 
 
 def is_claiming(source: Source) -> bool:
+    """Its split binds new sources that show the same ground."""
     return source.split is not None and source.status != "buffer"
 
 
@@ -52,6 +54,19 @@ def one_of(column: Any, values: Sequence[str]) -> Bools:
     return np.asarray(found.to_numpy(zero_copy_only=False), bool)
 
 
+def is_set(column: Any) -> Bools:
+    return np.asarray(pc.is_valid(column).to_numpy(zero_copy_only=False), bool)
+
+
+def values_of(settled: pa.Table, rows: Ints, *columns: str) -> list[Any]:
+    """A tuple for each row."""
+    return list(zip(*settled.select(columns).take(rows).to_pydict().values(), strict=True))
+
+
+def in_use(settled: pa.Table) -> Bools:
+    return one_of(settled["status"], ["tiled", "skipped"])
+
+
 def claiming(settled: pa.Table) -> Bools:
     """Whose split binds new sources. One that is set aside may be repaired, and so does."""
     drawn = one_of(settled["drawn_split"], [*SPLITS, MIXED])
@@ -61,8 +76,7 @@ def claiming(settled: pa.Table) -> Bools:
 def sources_by_split(sources: Sequence[Source], settled: pa.Table, recipe: Recipe) -> Floats:
     """Of those in use. A mosaic that is cut up counts as if it had met the shares."""
     counts = Counter(each.split for each in sources if each.labels and each.status != "buffer")
-    in_use = one_of(settled["status"], ["tiled", "skipped"])
-    for count in pc.value_counts(settled["split"].filter(in_use)).to_pylist():
+    for count in pc.value_counts(settled["split"].filter(in_use(settled))).to_pylist():
         counts[count["values"]] += count["counts"]
     whole = np.array([counts[split] for split in SPLITS], np.float64)
     return whole + counts[MIXED] * shares_of(recipe)
