@@ -78,6 +78,11 @@ def test_nothing_is_written_to_rays_copy_of_the_working_folder(site, tmp_path):
     assert site.tile(dry_run=True).sources == 20
 
 
+def test_the_demo_may_go_to_rays_copy_of_the_working_folder(tmp_path):
+    dest = tmp_path / RAYS_COPY / "out"
+    assert skytile.tile("demo:", dest).tiles == len(skytile.open(dest)) > 0
+
+
 def test_images_without_their_labels_folder(tmp_path):
     put(tmp_path / "in", {"images/a.jpg": picture(1), "labels/a.txt": yolo([(0, 1, 1, 9, 9)])})
     for _ in ("the first run", "an idle one"):

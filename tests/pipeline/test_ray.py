@@ -75,8 +75,8 @@ def test_with_a_working_dir_and_the_recipe_file(cluster, bucket, tmp_path):
 
 
 def test_a_dest_in_rays_copy_of_the_working_dir_is_refused(cluster, tmp_path):
-    command = ("python", ROOT / "jobs/tile.py", "demo:", "out/demo")
-    job = cluster.submit(*command, options=["--working-dir", "."], folder=put(tmp_path, {"a": b""}))
+    command = ("python", ROOT / "jobs/tile.py", put(tmp_path / "in", flight("a", 1)), "out/a")
+    job = cluster.submit(*command, options=["--working-dir", "."], folder=tmp_path)
     assert job.returncode != 0
     assert "an absolute path or a bucket" in job.stdout
 

@@ -1,4 +1,4 @@
-"""Start-up is most of a small run. These spare what a process that only tiles has no use for."""
+"""Start-up is most of a small run. These spare what most jobs have no use for."""
 
 import atexit
 import gc

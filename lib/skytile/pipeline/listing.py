@@ -110,7 +110,7 @@ def _visible(
     inner = dest.url_of("x")[:-1].removeprefix(store.url_of("x")[:-1])
     if inner and dest.url.startswith(store.url):
         if in_dest := sum(path.startswith(inner) and is_image(path) for path in paths):
-            remarks.append(f"Passed over {in_dest:,} images that lie inside DEST.")
+            remarks.append(f"Passed over {in_dest:,} images that lie inside {dest.url}.")
         paths = [path for path in paths if not path.startswith(inner)]
     named = [path for path in paths if path.isascii() or not re.search("[\ud800-\udfff]", path)]
     if unnamed := len(paths) - len(named):

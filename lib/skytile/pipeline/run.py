@@ -21,7 +21,7 @@ from skytile.pipeline.listing import Listing, list_flights
 from skytile.pipeline.outcome import Outcome
 from skytile.pipeline.refusals import strict_refusal
 from skytile.pipeline.update import Update
-from skytile.storage import Store, open_store
+from skytile.storage import DEMO, Store, open_store
 
 # Each attempt keeps the shards of the one before, so later ones are short.
 _ATTEMPTS = 5
@@ -41,6 +41,7 @@ def choose_engine(name: str, workers: int | None, progress: Progress) -> Engine:
 
 def run(job: Job, progress: Progress) -> Outcome:
     dest = open_store(job.dest, job.dest_option)
+    dest.is_disposable = job.source == DEMO
     if not job.dry_run:
         dest.check_output()
     engine = choose_engine(job.engine, job.workers, progress)

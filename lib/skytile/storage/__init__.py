@@ -6,9 +6,19 @@ from os import PathLike, fspath
 from typing import Any
 
 from skytile.core.errors import UsageError
-from skytile.storage.store import Entry, Sink, Store, StoredBlob
+from skytile.storage.store import DEMO, Entry, Sink, Store, StoredBlob
 
-__all__ = ["Entry", "Location", "Sink", "Store", "StoredBlob", "file_at", "open_store", "spelt_out"]
+__all__ = [
+    "DEMO",
+    "Entry",
+    "Location",
+    "Sink",
+    "Store",
+    "StoredBlob",
+    "file_at",
+    "open_store",
+    "spelt_out",
+]
 
 Location = str | PathLike[str]
 
@@ -24,7 +34,7 @@ def spelt_out(location: Location) -> str:
 def open_store(location: Location, options: Mapping[str, Any] | None = None) -> Store:
     """`options` go to fsspec, and are the only place for credentials."""
     url = spelt_out(location).removeprefix("file://")
-    if url == "demo:":
+    if url == DEMO:
         from skytile.storage.demo import DemoStore
 
         return DemoStore()

@@ -7,13 +7,13 @@ from typing import NoReturn
 from skytile.core.errors import MissingFileError, UsageError
 from skytile.core.hashing import digest
 from skytile.demo import draw_flights
-from skytile.storage.store import Entry, Store
+from skytile.storage.store import DEMO, Entry, Store
 
 _flights = cache(draw_flights)
 
 
 class DemoStore(Store):
-    url = "demo:"
+    url = DEMO
 
     def url_of(self, path: str) -> str:
         return self.url + path

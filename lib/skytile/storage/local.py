@@ -31,7 +31,7 @@ class LocalStore(Store):
 
     def check_output(self) -> None:
         self._refuse_a_file()
-        if _RAYS_COPY in self.url:
+        if _RAYS_COPY in self.url and not self.is_disposable:
             raise UsageError(
                 f"{self.url} {_IN_RAYS_COPY}, which is deleted after the job; "
                 "write to an absolute path or a bucket"
@@ -156,6 +156,8 @@ def _unfinished(url: str) -> Iterator[FileIO]:
     name = f"{url}.{uuid.uuid4().hex}.part"
 
     def start() -> FileIO:
+        with suppress(FileNotFoundError):
+            return FileIO(name, "w")
         os.makedirs(os.path.dirname(url), exist_ok=True)
         return FileIO(name, "w")
 

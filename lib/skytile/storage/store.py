@@ -12,6 +12,7 @@ from skytile.core.errors import ChangedFileError, MissingFileError
 Chunks = Sequence[bytes | memoryview]
 Sink = Callable[[Chunks], None]
 
+DEMO = "demo:"
 # The size listed for a link that leads nowhere.
 BROKEN_LINK = -1
 BROKEN_LINK_TEXT = "is a link to a file that does not exist"
@@ -32,6 +33,7 @@ class Store(ABC):
     # How many requests to keep in flight, so that waiting for one does not idle a core.
     requests_at_once = 1
     advice_if_empty = "check its spelling"
+    is_disposable = False  # What is written may go to a place that does not last.
 
     def url_of(self, path: str) -> str:
         return f"{self.url.rstrip('/')}/{path}" if path else self.url
