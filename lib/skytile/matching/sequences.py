@@ -4,12 +4,20 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
+from PIL import Image
 
 from skytile.core.arrays import Bytes
+from skytile.core.blob import Blob
+from skytile.core.header import Header
+from skytile.images import read_rgb
+from skytile.images.pictures import upright
 from skytile.matching.alignment import align
-from skytile.matching.features import Features
+from skytile.matching.features import Features, find_features
+from skytile.matching.filters import grey_of
 from skytile.matching.near_copies import are_near
 
+# It takes many features to know a street again in another season's light, but few pixels.
+_LEAST_PX, _MOST_PX, _FEATURES = 240, 320, 1200
 _STILL_PX = 1
 
 
@@ -20,6 +28,21 @@ def distinct_views(bits: Bytes, most: int) -> list[int]:
         if not are_near(bits[rows], bits[row]).any():
             rows.append(row)
     return rows
+
+
+def view_of(blob: Blob, header: Header) -> Features:
+    pixels = None
+    if header.format == "jpeg" and max(header.size) >= 8 * _LEAST_PX:
+        from skytile.images.jpeg import coarse_luma
+
+        # The DC coefficients take a fifth of the time of decoding.
+        if (means := coarse_luma(blob.read())) is not None:
+            pixels = upright(means, header.orientation)
+    if pixels is None:
+        pixels = read_rgb(blob, header, longest_side=_MOST_PX)
+    image = Image.fromarray(pixels)
+    image.thumbnail((_MOST_PX, _MOST_PX))
+    return find_features(grey_of(image), _FEATURES)
 
 
 def share_ground(first: Sequence[Features], second: Sequence[Features]) -> bool:

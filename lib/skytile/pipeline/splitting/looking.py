@@ -9,15 +9,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from PIL import Image
 
 from skytile.core.errors import BadFileError, ChangedFileError, MissingFileError
 from skytile.core.header import Header
 from skytile.core.source import Source
-from skytile.images import probe, read_rgb
-from skytile.matching.features import Features, find_features
-from skytile.matching.filters import grey_of
+from skytile.images import probe
+from skytile.matching.features import Features
 from skytile.matching.fingerprints import fingerprint_of
+from skytile.matching.sequences import view_of
 from skytile.pipeline.engine import Engine
 from skytile.pipeline.splitting.known import (
     claiming,
@@ -34,8 +33,6 @@ Listed = tuple[str, int, str]  # a path, a size and a stamp: all that a settled 
 
 # A settled flight that waits for its ready marker may be in any state.
 _UNREADABLE = (BadFileError, MissingFileError, ChangedFileError)
-# Enough to know a street again in another season's light. A quarter of 1920 needs no resampling.
-_MATCHED_PX, _FEATURES = 480, 1000
 
 
 class File(NamedTuple):
@@ -104,6 +101,5 @@ def _settled_fingerprint(store: Store, listed: Listed) -> bytes | None:
 def features_of(store: Store, listed: Listed) -> Features | None:
     with suppress(*_UNREADABLE):
         blob = StoredBlob(store, *listed)
-        image = Image.fromarray(read_rgb(blob, probe(blob), longest_side=_MATCHED_PX))
-        return find_features(grey_of(image), _FEATURES)
+        return view_of(blob, probe(blob))
     return None

@@ -112,7 +112,7 @@ def _views(
         sources = (draw.sources[row] for row in ours.tolist())
         files += ((each.path, each.size, each.stamp) for each in sources)
         files += known.values_of(draw.settled, theirs, "source", "size", "stamp")
-    found = iter(engine.each(partial(looking.features_of, store), files, "Comparing videos"))
+    found = iter(engine.each(partial(looking.features_of, store), files, "Comparing videos", 2))
     return [[view for view in islice(found, len(rows)) if view] for rows in frames]
 
 
