@@ -3,7 +3,7 @@
 from skytile.core.suffixes import is_image, is_unsupported_image
 from skytile.images.cutting import cut, tile_transform, working_bytes
 from skytile.images.formats import probe
-from skytile.images.reading import decode, decode_rgb, read_rgb
+from skytile.images.reading import decode, decode_rgb, read_rgb, read_small
 from skytile.images.tiles import Encoding, TileImage
 from skytile.images.tones import as_rgb8
 
@@ -18,6 +18,7 @@ __all__ = [
     "is_unsupported_image",
     "probe",
     "read_rgb",
+    "read_small",
     "tile_transform",
     "working_bytes",
 ]

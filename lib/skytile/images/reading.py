@@ -9,7 +9,7 @@ from skytile.core.blob import Blob, MemoryBlob
 from skytile.core.header import Header, scaled_size
 from skytile.images.formats import open_picture
 from skytile.images.limits import within_limits
-from skytile.images.pictures import Pixels
+from skytile.images.pictures import Pixels, upright
 from skytile.images.resampling import patches
 from skytile.images.tones import as_rgb8
 
@@ -25,6 +25,19 @@ def decode(data: bytes) -> Pixels:
 
 def decode_rgb(data: bytes) -> Bytes:
     return as_rgb8(decode(data))
+
+
+def read_small(blob: Blob, header: Header, least_px: int, decoded_px: int) -> Bytes:
+    """The whole picture, upright, for matching. It may be grey, and have any size from `least_px`.
+
+    A large JPEG's DC coefficients take a quarter of the time of the cheapest decoding.
+    """
+    if header.format == "jpeg" and max(header.size) >= 8 * least_px:
+        from skytile.images.jpeg import coarse_luma
+
+        if (means := coarse_luma(blob.read())) is not None:
+            return upright(means, header.orientation)
+    return read_rgb(blob, header, longest_side=decoded_px)
 
 
 def read_rgb(

@@ -10,7 +10,7 @@ from PIL import Image
 from skytile.core.blob import Blob
 from skytile.core.header import Header
 from skytile.core.source import HEAD_BYTES
-from skytile.images import read_rgb
+from skytile.images import read_small
 from skytile.images.exif import Exif
 from skytile.images.pictures import upright
 from skytile.matching.filters import Grey, grey_of, resized
@@ -32,13 +32,11 @@ _THUMBNAIL_PX = 160
 
 
 def fingerprint_of(blob: Blob, header: Header) -> bytes:
-    image = None
-    if header.format == "jpeg":
-        image = _thumbnail(blob.read(0, HEAD_BYTES), header) or _block_means(blob, header)
-    if image is None:
-        image = Image.fromarray(read_rgb(blob, header, longest_side=_THUMBNAIL_PX))
-    elif header.orientation != 1:
-        image = Image.fromarray(upright(np.asarray(image), header.orientation))
+    if header.format == "jpeg" and (thumbnail := _thumbnail(blob.read(0, HEAD_BYTES), header)):
+        pixels = upright(np.asarray(thumbnail), header.orientation)
+    else:
+        pixels = read_small(blob, header, _THUMBNAIL_PX, _THUMBNAIL_PX)
+    image = Image.fromarray(pixels)
     return VERSION + _bits(resized(grey_of(image), (SIDE, SIDE)))
 
 
@@ -68,16 +66,6 @@ def _thumbnail(head: bytes, header: Header) -> Image.Image | None:
         if (image.width >= image.height) == (width >= height):
             return _without_bars(image, width / height)
     return None
-
-
-def _block_means(blob: Blob, header: Header) -> Image.Image | None:
-    """The DC coefficients, which take a quarter of the time of the cheapest decoding."""
-    if max(header.size) < 8 * _THUMBNAIL_PX:
-        return None
-    from skytile.images.jpeg import coarse_luma
-
-    means = coarse_luma(blob.read())
-    return None if means is None else Image.fromarray(means)
 
 
 def _without_bars(image: Image.Image, aspect: float) -> Image.Image:

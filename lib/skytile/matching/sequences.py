@@ -9,8 +9,7 @@ from PIL import Image
 from skytile.core.arrays import Bytes
 from skytile.core.blob import Blob
 from skytile.core.header import Header
-from skytile.images import read_rgb
-from skytile.images.pictures import upright
+from skytile.images import read_small
 from skytile.matching.alignment import align
 from skytile.matching.features import Features, find_features
 from skytile.matching.filters import grey_of
@@ -31,16 +30,7 @@ def distinct_views(bits: Bytes, most: int) -> list[int]:
 
 
 def view_of(blob: Blob, header: Header) -> Features:
-    pixels = None
-    if header.format == "jpeg" and max(header.size) >= 8 * _LEAST_PX:
-        from skytile.images.jpeg import coarse_luma
-
-        # The DC coefficients take a fifth of the time of decoding.
-        if (means := coarse_luma(blob.read())) is not None:
-            pixels = upright(means, header.orientation)
-    if pixels is None:
-        pixels = read_rgb(blob, header, longest_side=_MOST_PX)
-    image = Image.fromarray(pixels)
+    image = Image.fromarray(read_small(blob, header, _LEAST_PX, _MOST_PX))
     image.thumbnail((_MOST_PX, _MOST_PX))
     return find_features(grey_of(image), _FEATURES)
 
