@@ -1,20 +1,24 @@
 """The Ray engine on a running cluster: against the local engine, and two nodes against one.
 
-usage: on_ray.py [local] [nodes] [doors]
+usage: on_ray.py [local] [nodes] [local-progressive] [nodes-progressive] [doors]
 """
 
 import os
+from functools import partial
 from itertools import product
 
-from corpus import flights, real_frames
+from corpus import flights, real_frames, resaved
 from harness import EVERY_WINDOW, SCRATCH, header, job, row, run_cases, tiled
 
 from skytile.storage import open_store
 from support.cluster import ray_cluster
 from support.s3 import s3_server
 
-# About a minute of work on two cores.
-FRAMES = int(os.environ.get("SKYTILE_TEST_FRAMES", 3500))
+# Each is about a minute of work on two cores. The first moves 29 GB, so the disk can limit it.
+WORK = {
+    "real frames": (real_frames, 3500),
+    "progressive frames": (partial(resaved, "JPEG", progressive=True, quality=92), 900),
+}
 
 
 def submitted(cluster, source, *flags, dest=SCRATCH / "out"):
@@ -26,14 +30,15 @@ def submitted(cluster, source, *flags, dest=SCRATCH / "out"):
     return run
 
 
-def against_local():
-    with flights(real_frames(), FRAMES) as source:
+def against_local(work):
+    files, count = WORK[work]
+    with flights(files(), count) as source:
         local = tiled(source, *EVERY_WINDOW)
         with ray_cluster(len(os.sched_getaffinity(0))) as cluster:
             small = submitted(cluster, "demo:"), submitted(cluster, "demo:")
             on_ray = submitted(cluster, source)
     row(
-        f"Ray against local, {FRAMES:,} frames",
+        f"Ray against local, {count:,} {work}",
         on_ray.seconds,
         local.seconds,
         on_ray.seconds / local.seconds,
@@ -41,15 +46,16 @@ def against_local():
     row("Ray, the demo: a node's first job, then its second", *(run.seconds for run in small), "")
 
 
-def two_nodes():
+def two_nodes(work):
+    files, count = WORK[work]
     first, second = (["taskset", "-c", str(core)] for core in sorted(os.sched_getaffinity(0))[:2])
-    with flights(real_frames(), FRAMES) as source, ray_cluster() as cluster:
+    with flights(files(), count) as source, ray_cluster() as cluster:
         seconds = []
         for pinned in (first, second):
             cluster.add_node(1, pinned)
-            submitted(cluster, source / "flight000")
+            submitted(cluster, "demo:")
             seconds.append(submitted(cluster, source).seconds)
-    row("One one-core node against two", *seconds, seconds[0] / seconds[1])
+    row(f"One one-core node against two, {count:,} {work}", *seconds, seconds[0] / seconds[1])
 
 
 def doors():
@@ -82,4 +88,12 @@ def doors():
 
 if __name__ == "__main__":
     header("Comparison", "s", "s", "Ratio")
-    run_cases({"local": against_local, "nodes": two_nodes, "doors": doors})
+    run_cases(
+        {
+            "local": partial(against_local, "real frames"),
+            "nodes": partial(two_nodes, "real frames"),
+            "local-progressive": partial(against_local, "progressive frames"),
+            "nodes-progressive": partial(two_nodes, "progressive frames"),
+            "doors": doors,
+        }
+    )
