@@ -4,7 +4,7 @@
 
 CARS is the Aerial Cars Dataset: frames of four videos, with YOLO labels. Three of the videos show
 one junction, so the fourth is the test split. The defaults want a GPU; on two CPU cores,
-`--model nano --batch 4 --steps 1000` takes about 40 minutes.
+`--model nano --batch 4 --steps 1000` takes about an hour.
 """
 
 import argparse

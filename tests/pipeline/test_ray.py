@@ -118,6 +118,7 @@ def test_a_dest_that_nodes_do_not_share_is_refused(cluster, bucket, tmp_path):
 
 KILLING_TASKS = """
 import os, pathlib, signal, sys
+sys.path.insert(0, "lib")
 from skytile.core.errors import SkytileError
 from skytile.core.progress import silent
 from skytile.pipeline import ray_engine
