@@ -12,12 +12,11 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps
 
 from skytile.core.blob import MemoryBlob
+from skytile.core.suffixes import is_image, is_unsupported_image
 from skytile.images import (
     as_rgb8,
     decode,
     decode_rgb,
-    is_image,
-    is_unsupported_image,
     probe,
     read_rgb,
 )

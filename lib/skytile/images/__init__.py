@@ -1,6 +1,5 @@
 """Reading sources and cutting them into tiles, from bytes, wherever those are stored."""
 
-from skytile.core.suffixes import is_image, is_unsupported_image
 from skytile.images.cutting import cut, tile_transform, working_bytes
 from skytile.images.formats import probe
 from skytile.images.reading import decode, decode_rgb, read_rgb, read_small
@@ -14,8 +13,6 @@ __all__ = [
     "cut",
     "decode",
     "decode_rgb",
-    "is_image",
-    "is_unsupported_image",
     "probe",
     "read_rgb",
     "read_small",

@@ -72,10 +72,9 @@ def _cut_stream(
         elif tile.lossless:  # Any other would be quantised twice.
             piece = Header("jpeg", *shown[index, 2:].tolist())
             window = windows[[index]] * (0, 0, 1, 1)
-            yield (
-                index,
-                _cut_pixels(MemoryBlob(bytes(tile.data)), piece, window, 1, encoding, [False])[0],
-            )
+            file = MemoryBlob(bytes(tile.data))
+            [padded] = _cut_pixels(file, piece, window, 1, encoding, optional=[False])
+            yield index, padded
 
 
 def _cut_pixels(

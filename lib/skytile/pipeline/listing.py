@@ -10,8 +10,8 @@ from typing import Any
 from skytile.core.errors import SkytileError
 from skytile.core.hashing import digest
 from skytile.core.recipe import Recipe
+from skytile.core.suffixes import is_image, is_unsupported_image
 from skytile.dataset.layout import is_own_file
-from skytile.images import is_image, is_unsupported_image
 from skytile.labels import flight_of, is_label_file, may_list_classes
 from skytile.pipeline.wrong_places import how_to_unpack, is_packed, why_empty, why_no_images
 from skytile.storage import Entry, Store, file_at, open_store

@@ -102,7 +102,7 @@ def _start_workers(count: int) -> None:
 
 
 def _import_ray_data() -> None:
-    # Collecting takes a third of the time of this import, and finds nothing.
+    # The import makes many objects that last, so collecting during it is wasted.
     gc.disable()
     import_module("ray.data")
     gc.freeze()
