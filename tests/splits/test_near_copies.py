@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageOps
 from skytile.core.blob import MemoryBlob
 from skytile.core.errors import StorageError
 from skytile.images import probe
-from skytile.matching.fingerprints import fingerprint_of
+from skytile.overlap.fingerprints import fingerprint_of
 from support import pictures
 from support.surveys import jpeg, labelled, split, split_files, texture
 

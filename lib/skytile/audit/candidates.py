@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from skytile.core.arrays import Bools, Floats, Ints
 from skytile.core.splits.atlas import Atlas
-from skytile.matching.features import Features
+from skytile.overlap.features import Features
 
 CANDIDATES = 6  # of each kind
 # A footprint may be this many times too small before a leak goes unseen.

@@ -14,7 +14,7 @@ from skytile.core.progress import Progress, silent
 from skytile.core.splits.atlas import Atlas
 from skytile.core.threads import map_ahead, usable_cores
 from skytile.dataset.reader import Reader
-from skytile.matching.alignment import LEAST_MATCHES, align, plain_products
+from skytile.overlap.homography import LEAST_MATCHES, align, single_threaded_blas
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -129,7 +129,7 @@ def _overlaps(
 def _each(
     function: Callable[[T], R], items: Sequence[T], title: str, progress: Progress
 ) -> Iterator[R]:
-    with plain_products(), progress(title, len(items), "sources") as advance:
+    with single_threaded_blas(), progress(title, len(items), "sources") as advance:
         for result in map_ahead(function, items, usable_cores()):
             advance(1)
             yield result

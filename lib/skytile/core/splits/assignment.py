@@ -11,13 +11,13 @@ import numpy as np
 
 from skytile.core.arrays import Bools, Floats, Ints
 from skytile.core.grid import Grid
+from skytile.core.groups import members
 from skytile.core.recipe import Recipe
 from skytile.core.splits.cuts import Cut, Site, best_cuts
 from skytile.core.splits.draft import Draft, Entries
 from skytile.core.splits.following import follow_known_ground
 from skytile.core.splits.footprints import DISC
 from skytile.core.splits.ground import cells_of, either_way
-from skytile.core.splits.groups import members
 from skytile.core.splits.returning import readmit
 from skytile.core.splits.shares import (
     EVERY_SPLIT,

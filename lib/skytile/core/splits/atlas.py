@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from skytile.core.arrays import Bools, Floats, Ints
+from skytile.core.groups import connect
 from skytile.core.splits.footprints import (
     DISC,
     KIND,
@@ -19,7 +20,6 @@ from skytile.core.splits.footprints import (
     shrinkage,
     wrapped,
 )
-from skytile.core.splits.groups import connect
 
 _PLANES_APART = 1e8  # A CRS that gives no longitude has a far-off part of the map to itself.
 # Sites are told apart before any footprint is checked against pixels, so with room for error.

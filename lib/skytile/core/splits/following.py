@@ -3,9 +3,9 @@
 import numpy as np
 
 from skytile.core.arrays import Bools, Ints
+from skytile.core.groups import members
 from skytile.core.splits.draft import Draft
 from skytile.core.splits.ground import SEVERAL
-from skytile.core.splits.groups import members
 from skytile.core.splits.shares import EVERY_SPLIT, NO_SPLIT, TOLERANCE
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from skytile.core.errors import UsageError
+from skytile.core.groups import by_key
 from skytile.core.recipe import SPLITS, Recipe
 from skytile.core.source import Source
-from skytile.core.splits.groups import by_key
 from skytile.core.splits.shares import deal_groups, shares_of
 from skytile.pipeline.splitting.known import (
     claiming,

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from skytile.core.arrays import Bools, Floats, Ints
 from skytile.core.grid import Grid
+from skytile.core.groups import by_key, connect
 from skytile.core.header import Header
 from skytile.core.recipe import SPLITS, Recipe
 from skytile.core.source import MIXED, Source
@@ -16,7 +17,6 @@ from skytile.core.splits import mosaics
 from skytile.core.splits.assignment import Assignment, assign
 from skytile.core.splits.draft import Entries
 from skytile.core.splits.footprints import GUESS, KIND, RASTER, as_stored, footprints_of
-from skytile.core.splits.groups import by_key, connect
 from skytile.core.splits.shares import NO_SPLIT, empty_splits, shares_of
 from skytile.pipeline.splitting import known, ties
 

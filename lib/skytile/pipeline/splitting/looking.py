@@ -14,9 +14,9 @@ from skytile.core.errors import BadFileError, ChangedFileError, MissingFileError
 from skytile.core.header import Header
 from skytile.core.source import Source
 from skytile.images import probe
-from skytile.matching.features import Features
-from skytile.matching.fingerprints import fingerprint_of
-from skytile.matching.sequences import view_of
+from skytile.overlap.features import Features
+from skytile.overlap.fingerprints import fingerprint_of
+from skytile.overlap.sequences import view_of
 from skytile.pipeline.engine import Engine
 from skytile.pipeline.splitting.known import (
     claiming,

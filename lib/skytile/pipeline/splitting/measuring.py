@@ -11,6 +11,7 @@ from PIL import Image
 
 from skytile.core.arrays import Ints
 from skytile.core.errors import BadFileError
+from skytile.core.groups import by_key, members
 from skytile.core.header import Geotag
 from skytile.core.source import Source
 from skytile.core.splits.assignment import Assignment
@@ -25,12 +26,11 @@ from skytile.core.splits.footprints import (
     stated_width_m,
     tilt_deg,
 )
-from skytile.core.splits.groups import by_key, members
 from skytile.core.splits.shares import NO_SPLIT
 from skytile.images import read_rgb
-from skytile.matching.alignment import align, plain_products
-from skytile.matching.features import Features, find_features
-from skytile.matching.filters import grey_of
+from skytile.overlap.features import Features, find_features
+from skytile.overlap.filters import grey_of
+from skytile.overlap.homography import align, single_threaded_blas
 from skytile.pipeline.engine import Engine
 from skytile.pipeline.splitting.draw import Draw
 from skytile.pipeline.splitting.looking import File, files_of
@@ -98,7 +98,7 @@ def _corrections(
     tasks = [cluster for plan in plans for cluster in plan]
     if not tasks:
         return [None] * len(plans)
-    with plain_products():
+    with single_threaded_blas():
         shifts = iter(engine.each(partial(_shifts, store), tasks, "Measuring footprints", 2))
     return [correction_from(list(islice(shifts, len(plan))), width_m) for plan in plans]
 

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from skytile.core.arrays import Bytes, Ints
+from skytile.core.groups import by_key, connect, members
 from skytile.core.splits.assignment import Assignment
-from skytile.core.splits.groups import by_key, connect, members
 from skytile.core.threads import map_ahead, usable_cores
-from skytile.matching.alignment import plain_products
-from skytile.matching.features import Features
-from skytile.matching.near_copies import near_copies
-from skytile.matching.sequences import distinct_views, share_ground
+from skytile.overlap.features import Features
+from skytile.overlap.homography import single_threaded_blas
+from skytile.overlap.near_copies import near_copies
+from skytile.overlap.sequences import distinct_views, share_ground
 from skytile.pipeline.engine import Engine
 from skytile.pipeline.splitting import known, looking
 from skytile.pipeline.splitting.draw import Draw
@@ -43,7 +43,7 @@ def ties_of_sequences(draw: Draw, result: Assignment, store: Store, engine: Engi
     parted = [(a, b) for a, b in pairs if len(sequences[a].splits | sequences[b].splits) > 1]
     if not parted:
         return draw.ties
-    with plain_products():
+    with single_threaded_blas():
         views = _views(draw, sequences, store, engine)
         if matches := _sharing_ground(views, parted):
             # The next draw may part any of the others.

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skytile.core.arrays import Bytes, Floats, Ints
+from skytile.core.groups import by_key, connect
 from skytile.core.source import Source
 from skytile.core.splits.atlas import within_reach
 from skytile.core.splits.footprints import FOOTPRINT_LENGTH
-from skytile.core.splits.groups import by_key, connect
-from skytile.matching.fingerprints import FINGERPRINT_BYTES, VERSION
-from skytile.matching.near_copies import near_copies
+from skytile.overlap.fingerprints import FINGERPRINT_BYTES, VERSION
+from skytile.overlap.near_copies import near_copies
 from skytile.pipeline.splitting.known import claiming, is_set
 
 # IMG_0001_jpg.rf.<hash>.jpg, with another hash for each augmented copy

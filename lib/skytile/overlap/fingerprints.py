@@ -13,7 +13,7 @@ from skytile.core.source import HEAD_BYTES
 from skytile.images import read_small
 from skytile.images.exif import Exif
 from skytile.images.pictures import upright
-from skytile.matching.filters import Grey, grey_of, resized
+from skytile.overlap.filters import Grey, grey_of, resized
 
 VERSION = b"\x01"
 SIDE = 32

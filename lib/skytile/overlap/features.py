@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Bools, Bytes, Floats, Ints
-from skytile.matching.filters import Grey, blurred, resized
+from skytile.overlap.filters import Grey, blurred, resized
 
 Points = NDArray[np.complex64]  # x + iy, so that a turn and a scaling are one product
 

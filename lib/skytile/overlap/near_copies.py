@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Bools, Bytes, Ints
-from skytile.core.splits.groups import connect
-from skytile.matching.fingerprints import CELL_OF_BIT, SIDE
+from skytile.core.groups import connect
+from skytile.overlap.fingerprints import CELL_OF_BIT, SIDE
 
 # Unrelated pictures differ in half of their bits, give or take 0.02.
 _MOST_DIFFERENT = 0.3

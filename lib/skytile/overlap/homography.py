@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Bools, Bytes, Floats, Ints
-from skytile.matching.features import Features, Points
+from skytile.overlap.features import Features, Points
 
 _RATIO = 0.85  # of the distances to the best match and the next
 _TRIALS = 48
@@ -28,7 +28,7 @@ class Alignment:
         return _project(np.linalg.inv(self.matrix), points)
 
 
-def plain_products() -> AbstractContextManager[object]:
+def single_threaded_blas() -> AbstractContextManager[object]:
     """For callers that match on several threads, with which BLAS's own would only fight."""
     from threadpoolctl import threadpool_limits
 

@@ -10,10 +10,10 @@ from skytile.core.arrays import Bytes
 from skytile.core.blob import Blob
 from skytile.core.header import Header
 from skytile.images import read_small
-from skytile.matching.alignment import align
-from skytile.matching.features import Features, find_features
-from skytile.matching.filters import grey_of
-from skytile.matching.near_copies import are_near
+from skytile.overlap.features import Features, find_features
+from skytile.overlap.filters import grey_of
+from skytile.overlap.homography import align
+from skytile.overlap.near_copies import are_near
 
 # It takes many features to know a street again in another season's light, but few pixels.
 _LEAST_PX, _MOST_PX, _FEATURES = 240, 320, 1200
