@@ -59,7 +59,7 @@ class Folder:
         self._digests[path] = digest(data)
         held = self._held.get(path)
         if held is None or held.digest != self._digests[path]:
-            self._store.write(path, data)
+            self._store.write_unsynced(path, data)
             self.written.append(path)
 
     def close(self) -> None:

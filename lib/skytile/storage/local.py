@@ -4,12 +4,14 @@ import os
 import re
 import socket
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from io import FileIO
+from pathlib import PurePosixPath
 
 from skytile.core.errors import StorageError, UsageError
+from skytile.storage.durability import WriteBack, is_network_mount, never_retried, sync_folder
 from skytile.storage.retry import retrying
 from skytile.storage.store import BROKEN_LINK, Chunks, Entry, Sink, Store
 
@@ -110,29 +112,35 @@ class LocalStore(Store):
         self.check_output()
         url = self.url_of(path)
         with _unfinished(url) as file:
-            yield partial(_append, file, url)
-            # A network disk reports a failed write only when the file is closed.
-            retrying("write", url, file.close)
-            retrying("write", url, lambda: os.replace(file.name, url))
+            with _durably(file, url) as sink:
+                yield sink
+            retrying("write", url, partial(os.replace, file.name, url))
+        sync_folder(os.path.dirname(url))
+
+    def write_unsynced(self, path: str, data: bytes) -> None:
+        self.check_output()
+        url = self.url_of(path)
+        with _unfinished(url) as file:
+            _append(file, url, [data])
+            _close(file, url)
+            retrying("write", url, partial(os.replace, file.name, url))
 
     def create(self, path: str, data: bytes) -> bool:
         self.check_output()
         url = self.url_of(path)
-
-        def link(name: str) -> None:
-            with suppress(FileExistsError):
-                try:
-                    os.link(name, url)
-                except PermissionError:
-                    # FAT, exFAT and some mounts have no links; there, creating is not atomic.
-                    with open(url, "xb") as target:
-                        target.write(data)
-
         with _unfinished(url) as file:
-            _append(file, url, [data])
-            retrying("write", url, file.close)
-            retrying("write", url, partial(link, file.name))
+            with _durably(file, url) as sink:
+                sink([data])
+            if not retrying("write", url, partial(_link, file.name, url)):
+                _create_in_place(url, data)
+        sync_folder(os.path.dirname(url))
         return self.read(path) == data
+
+    def sync(self, paths: Iterable[str]) -> None:
+        folders = {os.path.dirname(path) for path in paths}
+        above = {str(each) for folder in folders for each in PurePosixPath(folder).parents}
+        for folder in sorted(folders | above, reverse=True):
+            sync_folder(self.url_of(folder))
 
     def delete(self, paths: Sequence[str]) -> None:
         for url in map(self.url_of, paths):
@@ -158,15 +166,88 @@ def _unfinished(url: str) -> Iterator[FileIO]:
     def start() -> FileIO:
         with suppress(FileNotFoundError):
             return FileIO(name, "w")
-        os.makedirs(os.path.dirname(url), exist_ok=True)
+        _make_folders(os.path.dirname(url))
         return FileIO(name, "w")
 
+    file = retrying("write", url, start)
     try:
-        with retrying("write", url, start) as file:
-            yield file
+        yield file
     finally:
-        with suppress(OSError):
-            os.remove(name)
+        _discard(file)
+
+
+def _make_folders(url: str) -> None:
+    if not os.path.isdir(url):
+        _make_folders(parent := os.path.dirname(url))
+        os.makedirs(url, exist_ok=True)
+        sync_folder(parent)
+
+
+def _discard(file: FileIO) -> None:
+    with suppress(OSError):
+        file.close()
+    with suppress(OSError):
+        os.remove(file.name)
+
+
+@contextmanager
+def _durably(file: FileIO, url: str) -> Iterator[Sink]:
+    """The file is on the disk, and closed, when the block ends."""
+    with closing(WriteBack(file.fileno())) as write_back:
+
+        def sink(chunks: Chunks) -> None:
+            _append(file, url, chunks)
+            with never_retried(url):
+                write_back.wrote(sum(map(len, chunks)))
+
+        yield sink
+        with never_retried(url):
+            write_back.finish()
+    _close(file, url)
+
+
+def _close(file: FileIO, url: str) -> None:
+    # A network disk may report a failed write only now.
+    with never_retried(url):
+        file.close()
+
+
+def _link(name: str, url: str) -> bool:
+    """False where there are no links, as on FAT, exFAT and some mounts."""
+    try:
+        with suppress(FileExistsError):
+            os.link(name, url)
+    except PermissionError:
+        return False
+    return True
+
+
+def _create_in_place(url: str, data: bytes) -> None:
+    """Not atomic: a reader may see the file before it is whole."""
+
+    def start() -> FileIO | None:
+        with suppress(FileExistsError):
+            return FileIO(url, "x")
+        return None
+
+    if file := retrying("write", url, start):
+        try:
+            with _durably(file, url) as sink:
+                sink([data])
+        except BaseException:
+            _discard(file)
+            raise
+
+
+def _write_some(file: FileIO, url: str, chunks: Chunks) -> int:
+    try:
+        return os.writev(file.fileno(), chunks)
+    except OSError:
+        # There, the error may be that of an earlier write, whose bytes are lost.
+        if is_network_mount(file.fileno()):
+            with never_retried(url):
+                raise
+        raise
 
 
 def _append(file: FileIO, url: str, chunks: Chunks) -> None:
@@ -174,7 +255,7 @@ def _append(file: FileIO, url: str, chunks: Chunks) -> None:
     position, rest = 0, list(chunks)
     while position < len(rest):
         batch = rest[position : position + 1024]
-        written = retrying("write", url, partial(os.writev, file.fileno(), batch))
+        written = retrying("write", url, partial(_write_some, file, url, batch))
         while position < len(rest) and written >= len(rest[position]):
             written -= len(rest[position])
             position += 1

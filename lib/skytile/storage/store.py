@@ -2,7 +2,7 @@
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ class Store(ABC):
     """A folder. Paths are relative to it, with forward slashes, and are never patterns.
 
     Every failure is a `StorageError`, raised once retrying has not helped.
+    A file outlasts a power cut once the call that writes it has returned.
     """
 
     url: str  # free of credentials, so it may be shown and recorded
@@ -66,6 +67,14 @@ class Store(ABC):
     def write(self, path: str, data: bytes) -> None:
         with self.writing(path) as sink:
             sink([data])
+
+    def write_unsynced(self, path: str, data: bytes) -> None:
+        """Without waiting for a disk, for a file that may be lost or cut short by a power cut."""
+        self.write(path, data)
+
+    def sync(self, paths: Iterable[str]) -> None:  # noqa: B027
+        """Make it outlast a power cut that these files are there, or gone. That is needed after
+        `delete`, and for files whose writer may have been killed just as it had named them."""
 
     def read_if_present(self, path: str) -> bytes | None:
         try:
