@@ -10,6 +10,7 @@ from click.testing import CliRunner
 import skytile
 from skytile.commands import verify
 from skytile.core.progress import silent
+from skytile.dataset.claims import SALT, Claim
 from skytile.dataset.prune import prune
 from skytile.dataset.verify import find_damage
 from skytile.pipeline import run
@@ -74,40 +75,90 @@ def test_prune_leaves_what_is_kept_and_what_is_not_ours(place):
     assert set(tree(dest)) == needed | others
 
 
-def before_commit(monkeypatch, action):
-    publish, pending = run.publish, [action]
+def before_call(monkeypatch, owner, name, action):
+    """The first time only."""
+    function, pending = getattr(owner, name), [action]
 
     def interrupted(*arguments):
         if pending:
             pending.pop()()
-        return publish(*arguments)
+        return function(*arguments)
 
-    monkeypatch.setattr(run, "publish", interrupted)
+    monkeypatch.setattr(owner, name, interrupted)
 
 
-def test_prune_spares_a_run_in_progress(site, monkeypatch):
+@pytest.fixture
+def first(site):
+    """The tiles of snapshot 1, which prune will delete and `tile=128` will want again."""
     site.tile()
-    first = contents(site.dest)
     site.tile(tile=96)
-    before_commit(monkeypatch, lambda: prune(open_store(site.dest), 1))
+    return contents(site.dest, 1)
+
+
+def test_prune_spares_a_run_in_progress(site, first, monkeypatch):
+    before_call(monkeypatch, run, "publish", lambda: prune(open_store(site.dest), 1))
     assert site.tile(tile=128).shards_written == 0  # it takes up the files of snapshot 1
     assert contents(site.dest) == first
 
 
-def test_a_run_keeps_clear_of_a_prune_in_progress(site, monkeypatch):
+def test_a_run_keeps_clear_of_a_prune_in_progress(site, first, monkeypatch):
+    before_call(monkeypatch, LocalStore, "delete", lambda: site.tile(tile=128))
+    assert prune(open_store(site.dest), 1).files
+    assert contents(site.dest, 3) == first
+
+
+def test_the_next_prune_drops_the_claim_of_a_killed_one(place):
+    source, dest = put(f"{place}/in", flight("north", 6)), f"{place}/out"
+    for side in (96, 128):
+        skytile.tile(source, dest, tile=side)
+    store = open_store(dest)
+    Claim(store, "prune").announce(each.name for each in skytile.open(dest, 1).snapshot.shards)
+    unfinished = (f"claims/prune-{'a' * 32}.json", SALT)
+    put(dest, {f"{path}.{'b' * 32}.part": b"[" for path in unfinished})
+    before = tree(dest)
+    prune(store, 1, dry_run=True)
+    assert tree(dest) == before
+    prune(store, 1)
+    needed = skytile.open(dest).snapshot.files()
+    assert set(tree(dest)) == {*needed, "README.md", "snapshots/000002.json", SALT}
+    before = tree(dest)
+    assert not skytile.tile(source, dest).changed
+    prune(store, 1)
+    assert tree(dest) == before
+
+
+@pytest.mark.parametrize("salted", [False, True])
+def test_a_slow_prune_whose_claim_was_dropped_harms_no_run(site, monkeypatch, salted):
+    def others():
+        prune(open_store(site.dest), 1)
+        assert not list(site.dest.glob("claims/*"))
+        site.tile(tile=128)
+
+    if salted:
+        put(site.dest, {SALT: b"of an earlier time"})
     site.tile()
     first = contents(site.dest)
     site.tile(tile=96)
-    delete, pending = LocalStore.delete, [lambda: site.tile(tile=128)]
-
-    def late(store, paths):
-        if pending:
-            pending.pop()()
-        delete(store, paths)
-
-    monkeypatch.setattr(LocalStore, "delete", late)
+    before_call(monkeypatch, LocalStore, "delete", others)
     assert prune(open_store(site.dest), 1).files
     assert contents(site.dest, 3) == first
+
+
+def test_a_claim_may_be_dropped_while_a_run_looks_for_it(site, monkeypatch):
+    site.tile()
+    store, name = open_store(site.dest), "a" * 32
+    Claim(store, "prune").announce([name])
+    before_call(monkeypatch, LocalStore, "list", lambda: prune(store, 1))
+    [reserved] = Claim(store, 2).reserve([name])
+    assert reserved != name
+    assert Claim(store, 2).reserve([name]) == [reserved]  # so a killed run's work is found again
+
+
+def test_a_prune_may_start_while_another_writes_its_claim(site, first, monkeypatch):
+    store = open_store(site.dest)
+    before_call(monkeypatch, os, "replace", lambda: prune(store, 2))
+    assert prune(store, 1).snapshots == [1]
+    assert store.list("claims") == {}
 
 
 def test_an_overtaken_run_builds_on_the_winner(site, monkeypatch):
@@ -118,7 +169,7 @@ def test_an_overtaken_run_builds_on_the_winner(site, monkeypatch):
 
     site.tile()
     site.put(flight("far", 3))
-    before_commit(monkeypatch, overtake)
+    before_call(monkeypatch, run, "publish", overtake)
     outcome = site.tile()
     assert (outcome.snapshot, outcome.sources) == (3, 29)
     assert contents(site.dest).items() > contents(site.dest, 2).items()

@@ -2,7 +2,14 @@
 
 from dataclasses import dataclass
 
-from skytile.dataset.claims import PRUNE, Claim, claimed_names, claims_of_runs
+from skytile.dataset.claims import (
+    PRUNE,
+    SALT,
+    Claim,
+    claimed_names,
+    claims_of_runs,
+    drop_claims_of_prunes,
+)
 from skytile.dataset.layout import CLAIM, DATA_FILE, SNAPSHOT, name_in, snapshot_path
 from skytile.dataset.snapshot import load_snapshot, require_snapshot, snapshot_numbers
 from skytile.storage import Store
@@ -35,9 +42,12 @@ def prune(store: Store, keep: int, *, dry_run: bool = False) -> Pruned:
                 unused = _unused(store, unused, oldest_kept, newest)
             # Snapshots go first, so that none is ever left with files missing.
             store.delete([snapshot_path(number) for number in old])
+            store.sync(map(snapshot_path, old))
             store.delete([*unused, *claims_of_runs(store, newest)[1]])
         finally:
             claim.release()
+        # Last, which gives a prune that is still alive the time to release its own.
+        drop_claims_of_prunes(store, listed)
     size = sum(listed[path].size for path in unused)
     return Pruned(numbers[-keep:], old, unused, size)
 
@@ -45,8 +55,8 @@ def prune(store: Store, keep: int, *, dry_run: bool = False) -> Pruned:
 def _is_ours(path: str, newest: int) -> bool:
     finished = UNFINISHED.sub("", path)
     if numbered := SNAPSHOT.fullmatch(finished) or CLAIM.fullmatch(finished):
-        return finished != path and numbered[1] != PRUNE and int(numbered[1]) <= newest
-    return bool(DATA_FILE.fullmatch(finished))
+        return finished != path and (numbered[1] == PRUNE or int(numbered[1]) <= newest)
+    return finished == SALT != path or bool(DATA_FILE.fullmatch(finished))
 
 
 def _unused(store: Store, paths: list[str], oldest_kept: int, newest: int) -> list[str]:
