@@ -25,7 +25,8 @@ HELD_OUT = ("val", "test")
 REAL_SURVEYS = ("caliterra", "garfield", "copr", "brighton_beach")
 _PROBES_A_SIDE = 100
 _SIFT_PX = 800
-_LEAST_INLIERS = 15
+_CELL_PX, _KEYPOINTS_A_CELL = 50, 16
+_LEAST_INLIERS = 12
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,12 @@ def _keypoints(file):
     grey = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=method)
     # Without equalising, dark grass and sand give almost no keypoints.
     grey = cv2.createCLAHE(2, (4, 4)).apply(grey)
-    found, descriptors = cv2.SIFT_create(2000, contrastThreshold=0.02).detectAndCompute(grey, None)
+    sift, cells = cv2.SIFT_create(contrastThreshold=0.01), defaultdict(list)
+    # The best of each cell: the best of the picture are all in treetops, which match nothing.
+    for each in sorted(sift.detect(grey), key=lambda each: -each.response * each.size):
+        cells[each.pt[0] // _CELL_PX, each.pt[1] // _CELL_PX].append(each)
+    chosen = [each for cell in cells.values() for each in cell[:_KEYPOINTS_A_CELL]]
+    found, descriptors = sift.compute(grey, chosen)
     descriptors = np.zeros((0, 128), np.float32) if descriptors is None else descriptors
     points = (np.array([each.pt for each in found]).reshape(-1, 2) + 0.5) / scale
     small = cv2.resize(grey, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA).astype("f4")
@@ -94,14 +100,17 @@ def _keypoints(file):
     return _Keypoints(points, root_sift, scale, shading)
 
 
-def _correlation(ours, theirs, matrix):
+def _correlation(ours, theirs, matrix, inliers):
     """Rows of crops match at many shifts. The shading over them matches only at the true one."""
     to_ours, to_theirs = (np.diag([each.scale / 4, each.scale / 4, 1]) for each in (ours, theirs))
     small = to_theirs @ matrix @ np.linalg.inv(to_ours)
     warped = cv2.warpPerspective(
         ours.shading, small, theirs.shading.shape[::-1], borderValue=float("nan")
     )
-    shared = np.isfinite(warped)
+    near = np.zeros(warped.shape, np.uint8)
+    for x, y in np.int32(inliers * theirs.scale / 4).tolist():
+        cv2.circle(near, (x, y), 16, 1, -1)
+    shared = np.isfinite(warped) & (near > 0)
     return np.corrcoef(warped[shared], theirs.shading[shared])[0, 1] if shared.sum() > 9 else 0
 
 
@@ -121,11 +130,11 @@ def _homography(ours, theirs):
     matrix, inliers = cv2.findHomography(start, end, cv2.USAC_ACCURATE, 4 / theirs.scale)
     if matrix is None or inliers.sum() < _LEAST_INLIERS:
         return None
-    matrix = matrix / (matrix[2] @ [*start[inliers.ravel() > 0].mean(0), 1])
+    inliers = inliers.ravel() > 0
+    matrix = matrix / (matrix[2] @ [*start[inliers].mean(0), 1])
     area_ratio = np.linalg.det(matrix) * (theirs.scale / ours.scale) ** 2
-    return (
-        matrix if 1 / 16 < area_ratio < 16 and _correlation(ours, theirs, matrix) > 0.25 else None
-    )
+    sound = 1 / 16 < area_ratio < 16 and _correlation(ours, theirs, matrix, end[inliers]) > 0.4
+    return matrix if sound else None
 
 
 def _tiles_over(pixels, windows):
