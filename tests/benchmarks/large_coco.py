@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from skytile.core.blob import MemoryBlob
 from skytile.core.header import Header
 from skytile.labels import Catalogue, Layout, read_shared
 
@@ -39,12 +40,14 @@ def write_coco(path):
 
 def count_objects(layout, images, shared, read):
     catalogue = Catalogue(layout, shared)
-    return sum(len(catalogue.request(image).resolve(HEADER, read).objects) for image in images)
+    return sum(
+        len(catalogue.request(image).resolve(HEADER, read).labels.objects) for image in images
+    )
 
 
 def read_coco(path):
     images = [f"{id:05}.jpg" for id in range(IMAGES)]
-    shared = {path.name: read_shared(path.name, path.read_bytes())}
+    shared = {path.name: read_shared(path.name, MemoryBlob(path.read_bytes()))}
     assert count_objects(Layout(images, [path.name]), images, shared, None) == BOXES
 
 

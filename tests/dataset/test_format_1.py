@@ -27,6 +27,25 @@ def test_it_opens_whole(snapshot):
     assert skytile.open(FIXTURE / "set", snapshot).classes == ["0", "cow", "car"]
 
 
+def test_its_false_background_is_put_right_by_the_next_run(tmp_path):
+    """Two of these eight images have a label file. Format 1 took the others, and a mask, as empty."""
+    folder = shutil.copytree(FIXTURE / "half_labelled", tmp_path / "copy")
+    source, dest = folder / "flights", folder / "set"
+    before = {path: row["split"] for path, row in source_rows(dest).items()}
+    assert len(before) == 9
+    assert "unlabelled" not in before.values()
+
+    outcome = skytile.tile(source, dest)
+    assert any("(6)" in each and "--missing-labels empty" in each for each in outcome.remarks)
+    assert outcome.counts.splits["unlabelled"].sources == 6
+    labelled = {r["source"] for split, _, r in contents(dest).values() if split != "unlabelled"}
+    assert labelled == {"north/000.jpg", "north/001.jpg"}
+
+    skytile.tile(source, dest, missing_labels="empty")
+    del before["north/000_mask.png"]
+    assert {path: row["split"] for path, row in source_rows(dest).items()} == before
+
+
 def test_it_takes_a_new_flight_and_keeps_its_shards(tmp_path):
     folder = shutil.copytree(FIXTURE, tmp_path / "copy")
     dest, before = folder / "set", skytile.open(FIXTURE / "set")

@@ -4,6 +4,7 @@ import pickle
 
 import pytest
 
+from skytile.core.blob import MemoryBlob
 from skytile.core.errors import BadFileError
 from skytile.core.header import Header
 from skytile.labels import Catalogue, Layout, is_label_file, read_shared
@@ -20,14 +21,23 @@ class Folder:
         self.files = {path: as_bytes(data) for path, data in files.items()}
         self.images = sorted(images)
         self.layout = Layout(self.images, sorted(filter(is_label_file, files)), named)
-        read = {path: read_shared(path, self.files[path], hint) for path in self.layout.shared}
+        read = {path: read_shared(path, self.blob(path), hint) for path in self.layout.shared}
         self.catalogue = Catalogue(self.layout, {p: s for p, s in read.items() if s}, hint)
 
-    def labels(self, image=None, header=None):
+    def blob(self, path):
+        return MemoryBlob(self.files[path])
+
+    def finding(self, image=None, header=None, flight_evidence=None):
         image = image or self.images[0]
-        request = pickle.loads(pickle.dumps(self.catalogue.request(image)))
+        request = pickle.loads(pickle.dumps(self.catalogue.request(image, flight_evidence)))
         header = header or (RASTER if image.endswith(".tif") else FRAME)
-        return request.resolve(header, self.files.__getitem__)
+        return request.resolve(header, self.blob)
+
+    def labels(self, image=None, header=None):
+        finding = self.finding(image, header)
+        if finding.problem:
+            raise BadFileError(finding.problem)
+        return finding.labels
 
     def boxes(self, image=None, header=None):
         """Each object's class and corners, or None if the image is unlabelled."""

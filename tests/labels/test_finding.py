@@ -6,6 +6,7 @@ import unicodedata
 
 from labels.folder import ROW, ROW_BOX, Folder, cases
 from skytile.labels import Layout, flight_of, is_label_file
+from skytile.labels.mask_images import masks_among
 from support.scenes import coco, geojson, on_map, ring, voc
 
 BBOX = {"bbox": [10, 20, 30, 40]}
@@ -53,6 +54,16 @@ def test_is_label_file():
         "flat labels": {"images/n/a.jpg": "labels/a.txt", "images/s/b.jpg": "labels/b.txt"},
         "flights named for formats": {"yolo/a.jpg": "yolo/labels/a.txt", "voc/a.jpg": "voc/a.xml"},
         "versioned dota": {"val/images/a.png": "val/labelTxt-v1.0/labelTxt/a.txt"},
+        "percent-encoded": {
+            "DJI_0006 (1).JPG": "DJI_0006%20(1).txt",
+            "é.jpg": "0a1b2c3d-%C3%A9.txt",
+        },
+        "unfamiliar folders": {"rgb/plot7.jpg": "darknet/plot7.txt"},
+        "unfamiliar, in each flight": {
+            "n/images/1.jpg": "n/x/1.txt",
+            "s/images/1.jpg": "s/x/1.txt",
+        },
+        "dior": {"JPEGImages-trainval/00001.jpg": "Annotations/Horizontal Boxes/00001.xml"},
         "images named like lists": {"test.jpg": "test.txt", "labels.jpg": "labels.txt"},
     },
 )
@@ -88,8 +99,10 @@ def test_a_flat_file_that_fits_two_images_labels_neither():
         "empty file": ({"a.txt": ""}, []),
         "no objects in voc": ({"a.xml": voc([])}, []),
         "broken sidecar": ({"a.txt": "", "a.json": "{"}, []),
-        "no file in a labelled flight": ({"b.txt": ROW}, []),
-        "no file, but a sidecar": ({"a.json": "{}", "b.json": "{}", "b.txt": ROW}, []),
+        "no file in a labelled flight": ({"b.txt": ROW}, None),
+        "a note": ({"a.txt": "Windy, 12 cows seen at 120 m", "b.txt": ROW}, None),
+        "a note in latin-1": ({"a.txt": "12 °C".encode("latin-1")}, None),
+        "no file, but a sidecar": ({"a.json": "{}", "b.json": "{}", "b.txt": ROW}, None),
         "listed with no annotations": ({"c.json": coco([])}, []),
         "no labels": ({}, None),
         "only a class list": ({"classes.txt": "car"}, None),
@@ -154,14 +167,79 @@ def test_two_candidates_give_a_message(names, images):
 def test_another_flights_image_is_reported_missing():
     folder = Folder({"c.json": coco([BBOX], ["s/a.jpg"])}, ["n/a.jpg", "s/b.jpg"])
     assert folder.boxes("n/a.jpg") is None
-    assert folder.catalogue.remarks == {
-        "c.json": ["c.json lists images that were not found: 1, such as 's/a.jpg'."]
-    }
+    [notice] = folder.catalogue.notices["c.json"]
+    assert notice.reason.startswith(": lists images that were not found: 1, such as 's/a.jpg'")
+
+
+@cases(
+    ("names", "image", "taken"),
+    {
+        "another flight": (["may/a.jpg"], "june/a.jpg", False),
+        "another year": (["2025/n/a.jpg"], "2026/n/a.jpg", False),
+        "behind a role": (["may/images/a.jpg"], "june/images/a.jpg", False),
+        "another split": (["train/a.jpg"], "val/a.jpg", False),
+        "another machine's flight": (["D:\\may\\a.jpg"], "june/a.jpg", False),
+        "another machine's root": (["D:\\june\\a.jpg"], "june/images/a.jpg", True),
+        "a folder left out": (["june/a.jpg"], "june/100MEDIA/a.jpg", True),
+        "split since": (["june/a.jpg"], "june/val/a.jpg", True),
+        "label studio's project": (["/data/upload/7/3f9a01bc-a.jpg"], "june/a.jpg", True),
+    },
+)
+def test_a_folder_in_a_listed_name_is_never_contradicted(names, image, taken):
+    assert Folder({"c.json": coco([BBOX], names)}, [image]).boxes() == ([CAR] if taken else None)
+
+
+def test_a_table_for_all_flights_copied_into_one_gives_it_only_its_own_rows():
+    table = coco([BBOX, {**BBOX, "image_id": 2}], ["may/a.jpg", "june/b.jpg"])
+    folder = Folder({"june/c.json": table}, ["june/a.jpg", "june/b.jpg"])
+    assert [folder.boxes(image) for image in folder.images] == [None, [CAR]]
+
+
+@cases(
+    ("file", "images"),
+    {
+        "a flight yet to come": ("may/DJI_0001.txt", ["june/DJI_0001.JPG"]),
+        "its labels folder": ("may/labels/a.txt", ["june/images/a.jpg"]),
+        "a mirrored flight": ("labels/may/a.txt", ["images/june/a.jpg"]),
+        "another flight's unfamiliar folder": ("may/marks/a.txt", ["june/a.jpg", "may/b.jpg"]),
+        "another split": ("labels/train/a.txt", ["images/val/a.jpg"]),
+        "a stem that is not unique": ("marks/a.txt", ["rgb/a.jpg", "nir/a.jpg"]),
+    },
+)
+def test_a_stem_alone_does_not_pair(file, images):
+    assert Layout(sorted(images), [file]).orphans == [file]
+
+
+def test_a_file_that_fits_two_kinds_of_image_sets_both_aside():
+    folder = Folder({"a.txt": ROW}, ["a.jpg", "a.png"])
+    for image in folder.images:
+        assert all(name in folder.message(image) for name in ("a.txt", "a.jpg", "a.png"))
+
+
+def test_a_file_that_fits_two_images_may_say_which_it_is_for():
+    text = voc([("car", 11, 21, 40, 60)]).replace("\n", "<filename>a.png</filename>", 1)
+    folder = Folder({"a.xml": text, "a.json": '{"iso": 100}'}, ["a.jpg", "a.png"])
+    assert [folder.boxes(image) for image in folder.images] == [None, [CAR]]
+
+
+@cases(
+    ("images", "masks"),
+    {
+        "a folder of masks": (["images/a.jpg"], ["masks/a.png", "train_masks/other.jpg"]),
+        "voc": (["JPEGImages/a.jpg"], ["SegmentationClass/a.png", "SegmentationObject/a.png"]),
+        "a folder of labels": (["a.png", "labels/b.png"], ["labels/a.png", "gt/val/a.tif"]),
+        "an ending": (["a.jpg", "b_mask.png"], ["a_mask.png", "a_gtFine_color.png"]),
+        "flights with such names": (["face-mask/a.png", "Mask_RCNN/a.png", "n/a.png"], []),
+        "nothing else": (["masks/a.png"], []),
+    },
+)
+def test_masks_are_not_pictures(images, masks):
+    assert masks_among([*images, *masks]) == set(masks)
 
 
 def test_each_flight_takes_the_nearest_class_list():
     images = ["n/a.jpg", "s/images/val/a.jpg", "w/a.jpg", "w/b.jpg"]
-    files = dict.fromkeys(["n/a.txt", "s/labels/val/a.txt", "w/a.txt"], ROW) | {
+    files = dict.fromkeys(["n/a.txt", "s/labels/val/a.txt", "w/a.txt", "w/b.txt"], ROW) | {
         "classes.txt": "van",
         "n/classes.txt": "car\nbus",
         "s/labels/train/classes.txt": "bus\ncar",

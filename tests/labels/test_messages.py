@@ -8,7 +8,7 @@ import pytest
 from labels.folder import FRAME, ROW, ROW_BOX, Folder, cases
 from skytile.core.errors import StorageError
 from skytile.core.header import Header
-from skytile.labels import LABEL_FORMATS, Catalogue, Layout, too_large
+from skytile.labels import LABEL_FORMATS, Catalogue, Layout, read_shared
 from support.scenes import coco, geojson, labelme, on_map, parquet, ring, voc
 
 BBOX = {"bbox": [10, 20, 30, 40]}
@@ -39,6 +39,12 @@ def yolo(row, **others):
         "nan": (yolo("0 nan .5 .1 .1"), "a.txt:2:", "numbers"),
         "nan in an outline": (yolo("0 .1 .1 .2 nan .3 .3"), "a.txt:2:", "numbers"),
         "negative width": (yolo("0 .5 .5 -.1 .1"), "a.txt:2:", "ends before it starts"),
+        "only points": ({"a.txt": "0 .5 .5 0 0\n0 .2 .2 0 0"}, "a.txt:1:", "may be a point"),
+        "sizes under the headings of corners": (
+            {"t.csv": HEADING + "a,1,1,9,9,car\n" + "b,500,300,9,9,car\n" * 20},
+            "t.csv:",
+            "not two corners",
+        ),
         "title row": ({"a.txt": f"class x y w h\n{ROW}"}, "a.txt:1:", "remove"),
         "gbk classes": (yolo("", classes_txt="汽车".encode("gbk")), "classes.txt:1:", "UTF-8"),
         "utf-16 classes": (yolo("", a_names="car".encode("utf-16")), "a.names:1:", "UTF-8"),
@@ -159,16 +165,21 @@ def test_labels_of_the_stored_size_name_exif(orientation):
             {"t.csv": 'image,bbox,label\na,"10,20,40,60",car'},
             {"table-xyxy": CAR, "table-xywh": ("car", 10, 20, 50, 80)},
         ),
-        "x and y that fit only as centres": (
-            {"t.csv": "image,x,y,w,h,label\na,1140,20,20,20,car"},
-            {
-                "table-centre": ("car", 1130, 10, 1150, 30),
-                "table-xywh": ("car", 1140, 20, 1152, 40),
-            },
-        ),
-        "x and y of another image that fit only as centres": (
-            {"t.csv": "image,x,y,w,h,label\na,25,40,30,40,car\nb,1140,20,20,20,car"},
+        "x and y": (
+            {"t.csv": "image,x,y,w,h,label\na,25,40,30,40,car"},
             {"table-centre": CAR, "table-xywh": ("car", 25, 40, 55, 80)},
+        ),
+        "x and y that would fit only as centres": (
+            {"t.csv": "image,x,y,w,h,label\na,1140,20,20,20,car"},
+            {"table-centre": ("car", 1130, 10, 1150, 30)},
+        ),
+        "a bbox column of sizes": (
+            {"t.csv": 'image_id,bbox\na,"[100, 20, 30, 40]"'},
+            {"table-xywh": ("object", 100, 20, 130, 60)},
+        ),
+        "keypoints or a polygon": (
+            {"a.txt": "0 .5 .5 .5 .5 .3 .4 .7 .7 .7 .3 .4 .7"},
+            {"yolo-pose": ("0", 288, 160, 864, 480), "yolo-polygon": ("0", 345.6, 192, 806.4, 448)},
         ),
         "x and y as fractions": (
             {"t.csv": "image,x,y,w,h,label\na,.75,.25,.0625,.1,car"},
@@ -214,15 +225,16 @@ def test_a_fault_sets_aside_only_the_images_that_it_touches(files):
 @cases(
     ("module", "limit", "files", "cause"),
     {
-        "objects": ("cleaning", "MAX_OBJECTS", {"a.txt": ROW * 3}, "limit is 2"),
+        "objects": ("records", "MAX_OBJECTS", {"c.json": coco([BBOX] * 3)}, "limit is 2"),
+        "lines": ("label_file", "MAX_OBJECTS", {"a.txt": ROW * 3}, "limit of 2 lines"),
         "text": ("label_file", "MAX_TEXT_BYTES", {"a.txt": ROW}, "over the limit"),
         "parquet": (
             "formats.parquet_table",
             "MAX_FILE_BYTES",
             {"t.parquet": parquet(bounds=["1 1 9 9"])},
-            "unpacked",
+            "over the limit",
         ),
-        "rows": ("tables.table", "MAX_TABLE_ROWS", {"t.csv": HEADING + "a\n" * 3}, "over 2 rows"),
+        "rows": ("formats.csv_table", "MAX_TABLE_ROWS", {"t.csv": HEADING + "a\n" * 3}, "3 lines"),
     },
 )
 def test_limits(monkeypatch, module, limit, files, cause):
@@ -230,10 +242,44 @@ def test_limits(monkeypatch, module, limit, files, cause):
     assert cause in Folder(files).message()
 
 
-def test_a_file_too_large_to_fetch_sets_its_images_aside():
-    folder = Folder({})
-    folder.catalogue = Catalogue(Layout(["a.jpg"], ["c.json"]), {"c.json": too_large("c.json")})
-    assert "c.json: is over the limit of 1024 MiB" in folder.message()
+def test_a_parquet_table_is_measured_unpacked(monkeypatch):
+    data = parquet(bounds=["1 1 9 9"] * 1000)
+    monkeypatch.setattr("skytile.labels.formats.parquet_table.MAX_FILE_BYTES", len(data))
+    assert "unpacked" in Folder({"t.parquet": data}).message()
+
+
+class Endless:
+    """A file of one row over and over, which may be read only a piece at a time."""
+
+    def __init__(self, start, row, count):
+        self.start, self.row, self.size = (
+            start.encode(),
+            row.encode(),
+            len(start) + len(row) * count,
+        )
+
+    def read(self, start=0, stop=None):
+        length = min(stop or self.size, self.size) - start
+        assert length <= 16 << 20
+        return ((self.start if start == 0 else b"") + self.row * (length // len(self.row) + 1))[
+            :length
+        ]
+
+
+@cases(
+    ("path", "blob", "limit"),
+    {
+        "table": ("t.csv", Endless(HEADING, "a.jpg,1,1,9,9,car\n", 5_000_050), "5,000,001 lines"),
+        "yolo": ("a.txt", Endless("", "0 .5 .5 .1 .1\n", 4_000_000), "1,000,000 lines"),
+        "text": ("a.txt", Endless("", ROW, 40_000_000), "64 MiB"),
+        "json": ("c.json", Endless('{"annotations": [', "{},", 400_000_000), "1024 MiB"),
+    },
+)
+def test_a_file_past_a_limit_is_refused_without_being_held(path, blob, limit):
+    layout = Layout(["a.jpg"], [path])
+    catalogue = Catalogue(layout, {each: read_shared(each, blob) for each in layout.shared})
+    problem = catalogue.request("a.jpg").resolve(FRAME, lambda _: blob).problem
+    assert problem.startswith(f"{path}: is over the limit of {limit}")
 
 
 def test_a_storage_error_passes_through():

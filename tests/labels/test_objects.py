@@ -26,6 +26,7 @@ BBOX = {"bbox": [10, 20, 30, 40]}
 HEADING = "image,xmin,ymin,xmax,ymax,label\n"
 XYWH = "image,x,y,width,height,label\n"
 DIAMOND = [600, 100, 660, 160, 600, 220, 540, 160]
+BRUSH = {**BBOX, "iscrowd": 1, "segmentation": {"counts": [6420, 40, 730820], "size": [640, 1152]}}
 CLIPPED = "boxes clipped to the image"
 FLAT = "boxes with no area discarded"
 
@@ -59,25 +60,9 @@ def table(text):
             {"a.txt": f"{ROW[:-1]} .7 .2", "data.yaml": "kpt_shape: [1, 2]\nnames: [car]"},
             [("car", *ROW_BOX)],
         ),
-        "yolo, keypoints with no data.yaml": (
-            {"a.txt": f"{ROW[:-1]} .73 .22 .77 .28 0 0"},
-            [("0", *ROW_BOX)],
-        ),
-        "yolo, one keypoint with no data.yaml": (
-            {"a.txt": f"{ROW[:-1]} .73 .22"},
-            [("0", *ROW_BOX)],
-        ),
         "yolo, keypoints beside a plain box": (
-            {"a.txt": f"{ROW}{ROW[:-1]} .73 .22 .77 .28"},
+            {"a.txt": f"{ROW}{ROW[:-1]} .73 .22 .77 .28", "data.yaml": "kpt_shape: [2, 2]"},
             [("0", *ROW_BOX)] * 2,
-        ),
-        "yolo, predicted keypoints": (
-            {"a.txt": f"{ROW[:-1]} .73 .22 .98 .77 .28 .91 .87"},
-            [("0", *ROW_BOX)],
-        ),
-        "yolo, a large object with no visibility of 2": (
-            {"a.txt": "0 .5 .5 .5 .5 .4 .3 1 0 0 0 .6 .7 1"},
-            [("0", 288, 160, 864, 480)],
         ),
         "yolo, a polygon that ends in the image's corner": (
             {"a.txt": "0 .75 .75 .875 .75 1 .8 1 1 .75 1"},
@@ -141,6 +126,10 @@ def table(text):
         "voc, one- and zero-based": (
             {"a.xml": voc([("a", 1, 1, 10, 9), ("a", 1, 1, "10.0", 9), ("a", 0, 0, 10, 9)])},
             [("a", 0, 0, 10, 9)] * 3,
+        ),
+        "voc, from label studio": (
+            {"a.xml": voc([CAR]).replace("\n", "<owner><name>Label Studio</name></owner>", 1)},
+            [CAR],
         ),
         "voc, parts are not objects": (
             {"a.xml": voc([("car", 11, 21, 40, 60)], extra="<part><name>door</name></part>")},
@@ -228,33 +217,17 @@ def table(text):
             table(f"{XYWH}a,25,40,30,40,car\nb,100.5,90,31,40,car"),
             [CAR],
         ),
-        "table, centres of boxes that stop at the edge": (
-            table(f"{XYWH}a,25,40,30,40,car\nb,5,90,10,8,car\nb,90,6,8,12,car\nc,7,50,14,8,car"),
-            [CAR],
-        ),
         "table, roboflow's predictions": (
             table("image,x,y,width,height,class,detection_id\na,25,40,30,40,car,7f"),
             [CAR],
         ),
-        "table, corners on half pixels": (
-            table(f"{XYWH}a,10,20,30,40,car\nb,100.5,90.5,31,40,car"),
+        "table, corners, as one box starts at the edge": (
+            table(f"{XYWH}a,10,20,30,40,car\nb,0,90,31,40,car"),
             [CAR],
-        ),
-        "table, corners in round numbers": (
-            table(f"{XYWH}a,100,100,200,200,car\nb,50,50,100,100,car\nb,10,10,20,20,car"),
-            [("car", 100, 100, 300, 300)],
-        ),
-        "table, corners with another image's box over the edge": (
-            table(f"{XYWH}a,10,20,30,40,car\nb,1140,20,20,20,car"),
-            [CAR],
-        ),
-        "table, corners with a larger image's box": (
-            table(f"{XYWH}a,100,200,30,40,car\nb,3000,200,20,20,car"),
-            [("car", 100, 200, 130, 240)],
         ),
         "table, fractions": (table(f"{HEADING}a,0,0,.5,.5,car"), [("car", 0, 0, 576, 320)]),
         "table, bbox that can only be sizes": (
-            table('image_id,bbox\na,"[100, 20, 30, 40]"'),
+            table('image_id,bbox\na,"[100, 20, 30, 40]"\nb,"[90, 0, 9, 9]"'),
             [("object", 100, 20, 130, 60)],
         ),
         "table, four corners": (
@@ -324,7 +297,8 @@ def test_boxes(files, boxes):
 )
 def test_what_is_mended_is_counted(files, boxes, notes):
     folder = Folder(files)
-    assert (folder.boxes(), folder.labels().notes) == (boxes, notes)
+    labels = folder.labels()
+    assert (folder.boxes(), {**labels.notes, **labels.lost}) == (boxes, notes)
 
 
 def test_ids_are_positions_in_the_file():
@@ -338,6 +312,16 @@ def test_ids_are_positions_in_the_file():
         "voc, blank": ({"a.xml": voc([CAR], extra="<difficult/>")}, False, False),
         "voc, difficult": ({"a.xml": voc([CAR], extra="<difficult>1</difficult>")}, False, True),
         "coco, crowd": ({"c.json": coco([{**BBOX, "iscrowd": 1}])}, True, False),
+        "coco, crowd as a float": ({"c.json": coco([{**BBOX, "iscrowd": 1.0}])}, True, False),
+        "coco, no crowd as a float": ({"c.json": coco([{**BBOX, "iscrowd": 0.0}])}, False, False),
+        "coco, a crowd's mask": ({"c.json": coco([BRUSH])}, True, False),
+        "cvat's brush": (
+            {"c.json": coco([{**BRUSH, "attributes": {"occluded": 0}}])},
+            False,
+            False,
+        ),
+        "x-anylabeling": ({"c.json": coco([{**BBOX, "iscrowd": 0, "ignore": 1}])}, False, True),
+        "coco, a region": ({"c.json": coco([{**BBOX, "ignore": True}])}, True, False),
         "dota, difficult": ({"a.txt": "1 1 9 1 9 9 1 9 ship 1"}, False, True),
         "visdrone, region": ({"a.txt": "10,20,30,40,0,0,0,0"}, True, False),
         "visdrone, score 0": ({"a.txt": "10,20,30,40,0,4,0,0"}, True, False),
@@ -366,32 +350,21 @@ def test_four_yolo_points(hint, outlined, oriented):
     assert shape == pytest.approx(DIAMOND)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_small_objects_are_told_apart_as_poses_and_polygons(seed):
-    random = np.random.default_rng(seed)
-    for count in (1, 2, 3, 17):
-        centres, sizes = random.uniform(0.1, 0.9, (3, 1, 2)), random.uniform(0.01, 0.05, (3, 1, 2))
-        keypoints = centres + sizes * random.uniform(-0.5, 0.5, (3, count, 2))
-        angles = np.sort(random.uniform(0, 2 * np.pi, count + 2))
-        polygons = centres + sizes / 2 * np.column_stack([np.cos(angles), np.sin(angles)])
-        posed, outlined = (
-            Folder({"a.txt": "\n".join(f"0 {' '.join(map(str, each.ravel()))}" for each in rows)})
-            .labels()
-            .objects
-            for rows in (np.hstack([centres, sizes, keypoints]), polygons)
-        )
-        boxes = np.hstack([centres - sizes / 2, centres + sizes / 2]) * (1152, 640)
-        assert posed.outlines is None
-        assert posed.xyxy == pytest.approx(boxes.reshape(3, 4))
-        assert np.ravel(list(outlined.outlines)) == pytest.approx((polygons * (1152, 640)).ravel())
+def test_one_backward_box_among_sound_ones_is_ignored_and_named():
+    rows = "a,10,20,40,60,car\n" * 2 + "a,50,100,10,140,car"
+    finding = Folder(table(HEADING + rows)).finding()
+    objects = finding.labels.objects
+    assert objects.xyxy[objects.ignored].tolist() == [[10, 100, 50, 140]]
+    assert (finding.labels.count, sum(finding.labels.lost.values())) == (3, 1)
+    [notice] = finding.notices
+    assert (notice.path + notice.reason).startswith("cows.csv:4: the box (x 50 to 10")
 
 
-def test_a_large_pose_is_unclear_until_one_of_the_ways_out_is_taken():
-    files = {"a.txt": "0 .5 .5 .5 .5 .3 .4 .7 .7 .7 .3 .4 .7"}
-    assert all(way in Folder(files).message() for way in ("a.txt:", "kpt_shape", "yolo-polygon"))
-    told = Folder({**files, "data.yaml": "kpt_shape: [4, 2]"})
-    assert told.boxes() == [("0", 288, 160, 864, 480)]
-    assert Folder(files, hint="yolo-polygon").boxes() == [("0", 345.6, 192, 806.4, 448)]
+def test_a_category_called_empty_is_a_class_only_if_it_has_boxes():
+    categories = [{"id": 1, "name": "empty"}]
+    assert Folder({"c.json": coco([BBOX], categories=categories)}).boxes() == [("empty", *CAR[1:])]
+    labels = Folder({"c.json": coco([{}], categories=categories)}).labels()
+    assert (labels.names, len(labels.objects)) == ((), 0)
 
 
 TRIANGLE = (10, 20), (40, 20.5), (25, 60)

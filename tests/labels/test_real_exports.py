@@ -49,8 +49,9 @@ def test_yolo_polygons(real_data):
 
     folder = load(real_data / "formats/yolo_polygon", images)
     assert len(folder.images) == 3
+    flight = sum((folder.finding(image).evidence for image in folder.images), Counter())
     for image in folder.images:
-        labels = folder.labels(image, Header("jpeg", 640, 640))
+        labels = folder.finding(image, Header("jpeg", 640, 640), flight).labels
         (file,) = folder.layout.own(image)
         assert labels.names == ("person",)
         assert sum(map(bool, labels.objects.outlines)) == len(folder.files[file].splitlines())

@@ -54,4 +54,5 @@ def test_formats_mix_across_flights():
 @pytest.mark.parametrize("name", SCENES)
 def test_labels_may_be_in_a_place_of_their_own(name):
     image, files = scene(name)
-    assert Folder(files, [f"north/{image}"], named=True).boxes() == BOXES
+    # One scene's table says that its image is in a folder `x`.
+    assert Folder(files, [f"x/{image}"], named=True).boxes() == BOXES

@@ -46,7 +46,7 @@ def test_a_broken_link_is_not_an_empty_file(site, name):
 UNUSABLE = {
     "does not exist": {},
     "holds no images": {"a.txt": b""},
-    "1 .heic files": {"a.heic": b"x"},
+    "a.heic: .heic files cannot": {"a.heic": b"x"},
     "no source can be used": {"a.jpg": GOOD[:2000]},
 }
 

@@ -98,7 +98,8 @@ def test_labels_that_arrive_move_a_flight_out_of_unlabelled(site):
     site.tile()
     assert site.tile().counts.splits["unlabelled"].tiles == 4 * 6
     site.put({"east/000.txt": yolo([(0, 5, 5, 25, 25)]), "east/classes.txt": b"cow\n"})
-    assert "unlabelled" not in site.tile().counts.splits
+    assert site.tile().counts.splits["unlabelled"].sources == 3
+    assert "unlabelled" not in site.tile(missing_labels="empty").counts.splits
     assert not any(split == "unlabelled" for split, _, _ in contents(site.dest).values())
 
 

@@ -61,7 +61,7 @@ def flight(name, count, *, labelled=True, size=SIZE):
 def put(location, files):
     store = open_store(location)
     for path, data in files.items():
-        store.write(path, data)
+        store.write_unsynced(path, data)
     return location
 
 

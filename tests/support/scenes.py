@@ -194,7 +194,10 @@ SCENES = {
             "data.yaml": "names: [car, bus]\n",
         },
     ),
-    "yolo pose": ("a.jpg", lambda: {"a.txt": _lines(_yolo_pose), "classes.txt": _CLASSES}),
+    "yolo pose": (
+        "a.jpg",
+        lambda: {"a.txt": _lines(_yolo_pose), "data.yaml": "names: [car, bus]\nkpt_shape: [2, 2]"},
+    ),
     "coco boxes": ("a.jpg", lambda: {"_annotations.coco.json": _coco("a.jpg")}),
     "coco polygons": (
         "images/default/a.jpg",

@@ -34,6 +34,11 @@ def _switch(name: str, text: str) -> Decorator:
 @option("--drop-class", metavar="NAME", multiple=True, help="Leave a class out. Repeatable.")
 @option("--labels", metavar="LOCATION", help="A label file, or a folder of them.  [found]")
 @option("--label-format", metavar="NAME", help="For labels that can be read two ways.  [found]")
+@option(
+    "--missing-labels",
+    metavar="unlabelled|empty",
+    help="What an image with no label file is, beside images that have one.  [unlabelled]",
+)
 @option("--format", metavar="webdataset|parquet", help="Of the shards.  [webdataset]")
 @option("--codec", metavar="auto|jpeg|png|tiff", help="Of the tiles.  [auto]")
 @option("--quality", metavar="1-100", help="For JPEG tiles that must be encoded afresh.  [95]")
@@ -45,8 +50,8 @@ def _switch(name: str, text: str) -> Decorator:
 @option("--engine", metavar="auto|local|ray", help="Ray in a Ray job, else this process.  [auto]")
 @option("--workers", metavar="N", help="Cores to use.  [all]")
 @_switch("dry-run", "Print the plan, and write nothing.")
-@_switch("strict", "Fail if any source is set aside.")
-@_switch("allow-shrink", "Let this run remove more than half of the sources.")
+@_switch("strict", "Fail if any source is set aside, or any label goes unread.")
+@_switch("allow-shrink", "Let this run remove more than half of the sources or objects.")
 @option("--source-option", metavar="NAME=VALUE", multiple=True, help="For fsspec. Repeatable.")
 @option("--dest-option", metavar="NAME=VALUE", multiple=True, help="For fsspec. Repeatable.")
 @json_option

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 
 from skytile.commands.output import counted, size_text, table
+from skytile.core.accounting import DROPPED
+from skytile.core.text import first_few
 from skytile.dataset.snapshot import Counts
 from skytile.pipeline.outcome import Outcome
 
 _CLASSES_SHOWN = 12
+_NOTICES_SHOWN = 20
 _STATUSES = {
     "skipped": "sources that needed no tile",
     "buffer": "sources withheld, as they show another split's ground",
@@ -19,9 +22,10 @@ def summary(outcome: Outcome) -> list[str]:
     if counts is None:
         return ["Nothing to do yet.", *outcome.remarks]
     paragraphs = [
-        [_headline(outcome, counts)],
+        [_headline(outcome, counts), *_flights(outcome)],
         _by_split(outcome, counts) if outcome.changed or outcome.dry_run else [],
         list(_losses(outcome, counts)),
+        list(_unread(outcome)),
         list(_notes(counts)) if outcome.changed or outcome.dry_run else [],
         list(outcome.remarks),
         [str(outcome.advice)] if outcome.advice else [],
@@ -39,6 +43,17 @@ def _headline(outcome: Outcome, counts: Counts) -> str:
     if not outcome.changed:
         return f"Nothing has changed. Snapshot {outcome.snapshot}: {size}."
     return f"Snapshot {outcome.snapshot}: {size}; wrote {counted(outcome.shards_written, 'shard')}."
+
+
+def _flights(outcome: Outcome) -> Iterator[str]:
+    changes = {
+        "Added": outcome.added,
+        "Changed": outcome.changed_flights,
+        "Removed": outcome.removed,
+    }
+    for verb, flights in changes.items():
+        if flights:
+            yield f"{verb} {counted(len(flights), 'flight')}: {first_few(flights)}."
 
 
 def _by_split(outcome: Outcome, counts: Counts) -> list[str]:
@@ -59,13 +74,28 @@ def _losses(outcome: Outcome, counts: Counts) -> Iterator[str]:
     if counts.lost:
         yield f"In no tile: {counted(outcome.lost_objects, 'object')}"
         yield from (f"{count:>9,} {reason}" for reason, count in counts.lost.items())
-    elif counts.objects:
+    elif counts.objects and _all_labels_were_used(outcome, counts):
         yield "No object was lost."
     if outcome.set_aside:
         yield f"Set aside: {counted(outcome.set_aside, 'source')}"
         yield from (f"  {reason}" for reason in dict.fromkeys(outcome.reasons))
         if outcome.set_aside > len(outcome.reasons):
             yield "  The sources manifest and `skytile report` give the reason for each."
+
+
+def _all_labels_were_used(outcome: Outcome, counts: Counts) -> bool:
+    unread = any(group.loses_labels for group in outcome.unread)
+    return not (unread or outcome.set_aside or DROPPED in counts.notes)
+
+
+def _unread(outcome: Outcome) -> Iterator[str]:
+    groups = [g for g in outcome.unread if g.files[0] + g.reason not in outcome.reasons]
+    for title, is_in_part in (("Incomplete labels", True), ("Files not used", False)):
+        if some := [group for group in groups if (group.kind == "rows") == is_in_part]:
+            yield f"{title}:"
+            yield from (f"  {group}" for group in some[:_NOTICES_SHOWN])
+            if len(some) > _NOTICES_SHOWN:
+                yield "  There are more, which --json lists under `unread`."
 
 
 def _notes(counts: Counts) -> Iterator[str]:

@@ -14,6 +14,9 @@ from skytile.core.source import WITHHELD, Source
 from skytile.core.view import SPLIT_OF, View
 
 TURNED = "sources turned upright by their EXIF tag"
+DROPPED = "objects of dropped classes"
+REGIONS = "crowds and ignore regions"
+TAKEN_AS_EMPTY = "images with no label file, taken as empty"
 
 
 def counted(
@@ -25,9 +28,9 @@ def counted(
         used = listed & view.keep[pieces.window]
         zone[pieces.row[used]] = view.zone[pieces.window[used]]
         notes["boxes clipped at a tile's edge"] += int(np.count_nonzero(used & ~pieces.listed(1)))
-    notes["crowds and ignore regions"] += int(np.count_nonzero(objects.ignored))
+    notes[REGIONS] += int(np.count_nonzero(objects.ignored))
     if source.labels:
-        notes["objects of dropped classes"] += len(source.labels.objects) - len(objects)
+        notes[DROPPED] += len(source.labels.objects) - len(objects)
     if source.header and source.header.orientation != 1:
         notes[TURNED] += 1
 
@@ -38,7 +41,19 @@ def counted(
             tally.setdefault(SPLIT_OF[home], {})[category] = count
     smallest, pieces, _ = shown[-1]
     lost = _losses((zone == WITHHELD) & ~objects.ignored, smallest, pieces, recipe)
-    return replace(source, tally=tally, lost=lost, notes=dict(+notes))
+    return replace(
+        source,
+        tally=tally,
+        lost=lost | dict(source.labels.lost if source.labels else {}),
+        notes=dict(+notes),
+    )
+
+
+def counted_out_of_use(source: Source) -> Source:
+    lost = source.lost if source.status == "duplicate" else {}
+    if source.status == "set_aside" and source.labels and source.labels.count:
+        lost = {"in images that were set aside": source.labels.count}
+    return replace(source, tally={}, lost=lost, notes={})
 
 
 def _losses(lost: Bools, view: View, pieces: Pieces, recipe: Recipe) -> dict[str, int]:

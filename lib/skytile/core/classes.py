@@ -1,6 +1,6 @@
 """From the names in label files to a dataset's class ids."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,15 +17,26 @@ def _new_name(name: str, recipe: Recipe) -> str | None:
     return None if name in recipe.drop_class or renamed in recipe.drop_class else renamed
 
 
-def extend_classes(
-    known: Sequence[str], class_lists: Iterable[Sequence[str]], recipe: Recipe
-) -> tuple[str, ...]:
-    """New names go last, so that an id, once given, never changes."""
+def class_names(class_lists: Iterable[Sequence[str]], recipe: Recipe) -> list[str]:
+    """As the recipe renames and drops them."""
     names = dict.fromkeys(_new_name(name, recipe) for names in class_lists for name in names)
-    new = [name for name in names if name is not None and name not in known]
+    return [name for name in names if name is not None]
+
+
+def extend_classes(
+    known: Sequence[str], names: Sequence[str], vacated: Collection[str] = ()
+) -> tuple[str, ...]:
+    """New names go last, so that an id, once given, never changes. But a number only stands in for
+    a name: once it is `vacated`, a new name takes its place."""
+    taken = set(known)
+    new = [name for name in names if name not in taken]
     if all(name.isdecimal() for name in new):
         new.sort(key=int)
-    return (*known, *new)
+    rest = iter(new)
+    classes = [next(rest, name) if name in vacated else name for name in known] + list(rest)
+    while classes and classes[-1] in vacated:
+        classes.pop()
+    return tuple(classes)
 
 
 class ClassMap:

@@ -4,6 +4,7 @@ LABEL_FORMATS = (
     "yolo",
     "yolo-obb",
     "yolo-polygon",
+    "yolo-pose",
     "coco",
     "voc",
     "dota",

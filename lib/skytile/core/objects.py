@@ -73,8 +73,15 @@ class Labels:
     # The class list, unused names included. `objects.category` indexes it, except that an ignore
     # region may have -1, which stands for every class.
     names: tuple[str, ...] = ()
-    # What was mended, discarded or assumed, counted by a phrase that the summary prints.
+    # What was mended or assumed, counted by a phrase that the summary prints.
     notes: Mapping[str, int] = field(default_factory=dict)
+    # Labels that were read but gave no object, counted likewise.
+    lost: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def count(self) -> int:
+        """How many labels of objects were read."""
+        return len(self.objects) - int(self.objects.ignored.sum()) + sum(self.lost.values())
 
 
 def area(xyxy: Floats) -> Floats:

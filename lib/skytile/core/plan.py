@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skytile.core.accounting import counted
+from skytile.core.accounting import counted, counted_out_of_use
 from skytile.core.background import choose_background
 from skytile.core.classes import ClassMap
 from skytile.core.errors import UsageError
@@ -38,8 +38,7 @@ def plan_flight(sources: Sequence[Source], classes: Sequence[str], recipe: Recip
     plans, drafts = {}, []
     for source in sources:
         if source.header is None or not source.in_use:
-            lost = source.lost if source.status == "duplicate" else {}
-            plans[source.path] = Plan(replace(source, tally={}, lost=lost, notes={}))
+            plans[source.path] = Plan(counted_out_of_use(source))
         elif source.labels is None and recipe.skip_unlabelled:
             skipped = replace(source, status="skipped", reason="unlabelled", tally={}, lost={})
             plans[source.path] = Plan(skipped)

@@ -35,6 +35,7 @@ class Recipe:
     drop_class: tuple[str, ...] = ()
     labels: str | None = None
     label_format: str | None = None
+    missing_labels: Literal["unlabelled", "empty"] = "unlabelled"
     format: Literal["webdataset", "parquet"] = "webdataset"
     codec: Codec = "auto"
     quality: int = 95

@@ -136,6 +136,7 @@ RECIPE_SETTINGS: dict[str, tuple[Parser, str]] = {
     "drop_class": (lambda value: tuple(sorted(set(map(str, _items(value))) - {""})), "a name"),
     "labels": (_optional(os.fspath), "a path or a URL"),
     "label_format": (_optional(one_of(*LABEL_FORMATS)[0]), ", ".join(LABEL_FORMATS)),
+    "missing_labels": one_of("unlabelled", "empty"),
     "format": (
         one_of("webdataset", "parquet")[0],
         "webdataset or parquet; `skytile export` makes yolo and coco folders from either",

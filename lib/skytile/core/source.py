@@ -1,12 +1,13 @@
 """A source as the pipeline knows it, and as a row of the sources manifest keeps it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from skytile.core.grid import Grid
 from skytile.core.hashing import digest
 from skytile.core.header import Header
+from skytile.core.notices import Notice
 from skytile.core.objects import Labels
 
 Status = Literal["tiled", "skipped", "buffer", "duplicate", "set_aside"]
@@ -33,6 +34,8 @@ class Source:
     # From its header and labels
     header: Header | None = None
     labels: Labels | None = None  # None is unlabelled, which is not the same as empty
+    evidence: Mapping[str, int] = field(default_factory=dict)  # see `labels.request.Finding`
+    notices: Sequence[Notice] = ()  # of its own files
     given_split: str | None = None  # by the user's own folders or lists
     version: str = ""  # changes with the pixels; survives a new stamp on the same bytes
     head_checksum: str = ""  # of the size and the first bytes: equal for identical files
@@ -47,6 +50,7 @@ class Source:
     reason: str | None = None
 
     # From planning and writing
+    damage: str | None = None  # found by cutting, so it matters only while it needs tiles
     # Objects that are in a tile, by split and class
     tally: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
     lost: Mapping[str, int] = field(default_factory=dict)  # objects in no tile, by reason

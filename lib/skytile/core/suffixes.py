@@ -11,6 +11,16 @@ UNSUPPORTED = (
     *(".dng", ".raw", ".arw", ".cr2", ".cr3", ".nef", ".nrw", ".orf", ".raf", ".rw2"),
     *(".pef", ".srw", ".iiq", ".3fr", ".gpr"),
 )
+VIDEOS = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".mts", ".ts", ".webm", ".mpg", ".mpeg", ".wmv")
+ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst")
+
+
+def is_video(path: str) -> bool:
+    return path.lower().endswith(VIDEOS)
+
+
+def is_archive(path: str) -> bool:
+    return path.lower().endswith(ARCHIVES)
 
 
 def is_image(path: str) -> bool:

@@ -12,6 +12,8 @@ def printable(text: str) -> str:
     return re.sub(_HIDDEN, lambda match: ascii(match[0])[1:-1], text)
 
 
-def first_few(names: Sequence[str], shown: int = 3) -> str:
-    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+def first_few(names: Sequence[str], shown: int = 3, total: int = 0) -> str:
+    """`total` is their number, where `names` holds only some."""
+    total = total or len(names)
+    more = f" and {total - shown:,} more" if total > shown else ""
     return ", ".join(name or "the top folder" for name in names[:shown]) + more

@@ -26,7 +26,7 @@ def count(sources: pa.Table, shards: Sequence[Shard], classes: Sequence[str]) ->
         splits[split].objects = int(totals.sum())
         splits[split].classes = {name: int(n) for name, n in zip(classes, totals, strict=True) if n}
 
-    notes = _totals(sources["notes"])
+    notes = totals_of(sources["notes"])
     for shard in shards:
         notes.update(shard.notes)
     return Counts(
@@ -37,7 +37,7 @@ def count(sources: pa.Table, shards: Sequence[Shard], classes: Sequence[str]) ->
         bytes=sum(shard.bytes for shard in shards),
         splits={split: each for split, each in splits.items() if each.sources or each.tiles},
         statuses=dict(sorted(Counter(sources["status"].to_pylist()).items())),
-        lost=dict(sorted(_totals(sources["lost_by_reason"]).items())),
+        lost=dict(sorted(totals_of(sources["lost_by_reason"]).items())),
         notes=dict(sorted(notes.items())),
     )
 
@@ -46,7 +46,8 @@ def _strings(column: pa.Array | pa.ChunkedArray) -> np.ndarray[tuple[int], np.dt
     return np.asarray(column.to_numpy(zero_copy_only=False))
 
 
-def _totals(column: pa.ChunkedArray) -> Counter[str]:
+def totals_of(column: pa.ChunkedArray) -> Counter[str]:
+    """Of a column of counts by name."""
     totals: Counter[str] = Counter()
     for chunk in column.chunks:
         start, stop = chunk.offsets[0].as_py(), chunk.offsets[-1].as_py()

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 from skytile.core.threads import map_ahead
 from skytile.dataset.shards import Checksum, damaged
 from skytile.dataset.snapshot import Snapshot
+from skytile.dataset.source_rows import SOURCES
 from skytile.storage import Store
 
 TILES = pa.schema(
@@ -50,7 +51,13 @@ def read_manifest(
         raise damaged(store, path, "it is missing, or its snapshot was pruned")
     if str(Checksum(data)) != snapshot.checksums[path]:
         raise damaged(store, path, "its checksum is wrong")
-    return decode_manifest(data, columns).replace_schema_metadata()
+    table = decode_manifest(data, columns).replace_schema_metadata()
+    # Columns that came after the manifest was written are null.
+    schema = TILES if path.startswith("manifests/tiles/") else SOURCES
+    names = columns or schema.names
+    for name in set(names).difference(table.column_names):
+        table = table.append_column(name, pa.nulls(len(table), schema.field(name).type))
+    return table.select(names)
 
 
 def read_manifests(

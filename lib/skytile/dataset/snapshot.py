@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from skytile.core.errors import SkytileError
 from skytile.core.hashing import digest
+from skytile.core.notices import Notice, NoticeGroup
 from skytile.dataset.layout import DATA_FILE, SNAPSHOT, name_in, snapshot_path, tiles_manifest_path
 from skytile.storage import Store
 
@@ -55,12 +56,15 @@ class Counts(Struct, frozen=True):
     notes: dict[str, int]
 
 
-class SharedFile(Struct, frozen=True):
+class SharedFile(Struct, frozen=True, omit_defaults=True):
     """A file that may hold labels for many sources, so that it is read only when it changes."""
 
     stamp: str
     has_labels: bool
     remarks: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
+    images: str = ""  # a digest of the images in its scope, if those decide what it says of each
+    features: int = 0  # of a map layer
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
@@ -74,6 +78,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     remarks: tuple[str, ...] = ()
     split_remarks: tuple[str, ...] = ()  # from the latest run that drew any
     set_aside: dict[str, str] = {}  # the first few, with their reasons
+    unread: tuple[NoticeGroup, ...] = ()  # files that were not used, or not wholly; the gravest
+    unread_files: int = 0
     shards: tuple[Shard, ...]
     tiles: tuple[str, ...]
     sources: tuple[str, ...]
@@ -142,4 +148,5 @@ def require_snapshot(store: Store, number: int | None = None) -> Snapshot:
 def publish(store: Store, snapshot: Snapshot) -> bool:
     """False if another run took the number first."""
     text = msgspec.json.format(msgspec.json.encode(snapshot), indent=1)
+    store.sync(snapshot.files())
     return store.create(snapshot_path(snapshot.number), text + b"\n")

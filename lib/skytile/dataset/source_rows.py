@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from skytile.core.grid import Grid
 from skytile.core.header import Header
+from skytile.core.notices import Notice
 from skytile.core.objects import Labels, Objects
 from skytile.core.recipe import UNLABELLED
 from skytile.core.source import Source
@@ -46,6 +47,9 @@ _FIELDS = {
     "footprint": _NUMBERS,
     "fingerprint": pa.binary(),
     "notes": _COUNTS,
+    "damage": pa.string(),
+    "evidence": _COUNTS,
+    "notices": pa.list_(pa.struct(dict.fromkeys(Notice._fields, pa.string()))),
     "parts": pa.map_(pa.string(), pa.string()),
 }
 _TALLY = pa.struct({"split": pa.string(), "category": pa.int64(), "objects": pa.int64()})
@@ -74,6 +78,7 @@ SOURCES = pa.schema(
         ("header", pa.string()),  # JSON
         ("label_names", pa.string()),  # JSON; null for an unlabelled source
         ("label_notes", _COUNTS),
+        ("label_lost", _COUNTS),
         *(
             (f"label_{name}", pa.large_list(pa.from_numpy_dtype(dtype)))
             for name, (dtype, _) in _OBJECT_COLUMNS.items()
@@ -119,6 +124,7 @@ def _row(source: Source) -> dict[str, Any]:
         "header": header and msgspec.json.encode(header),
         "label_names": source.labels and _encode_names(labels.names),
         "label_notes": labels.notes,
+        "label_lost": labels.lost,
         "label_outlines": None if objects.outlines is None else objects.outlines.tolist(),
         "label_corners": None if objects.corners is None else objects.corners.ravel(),
     }
@@ -164,8 +170,10 @@ def _source(row: dict[str, Any], arrays: dict[str, Any]) -> Source:
             arrays["outlines"] = np.fromiter(outlines, object, len(outlines))
         if (corners := row["label_corners"]) is not None:
             arrays["corners"] = np.reshape(corners, (-1, 8))
-        names = _decode_names(row["label_names"])
-        labels = Labels(Objects(**arrays), names, dict(row["label_notes"]))
+        names = decode_names(row["label_names"])
+        labels = Labels(
+            Objects(**arrays), names, dict(row["label_notes"]), dict(row["label_lost"] or ())
+        )
     tally: dict[str, dict[int, int]] = {}
     for count in row["tally"]:
         tally.setdefault(count["split"], {})[count["category"]] = count["objects"]
@@ -173,6 +181,8 @@ def _source(row: dict[str, Any], arrays: dict[str, Any]) -> Source:
         "footprint": row["footprint"] and tuple(row["footprint"]),
         "notes": dict(row["notes"]),
         "parts": dict(row["parts"]),
+        "evidence": dict(row["evidence"] or ()),
+        "notices": [Notice(**each) for each in row["notices"] or ()],
     }
     return Source(
         path=row["source"],
@@ -193,5 +203,5 @@ _encode_names = lru_cache(maxsize=64)(msgspec.json.encode)
 
 
 @lru_cache(maxsize=64)
-def _decode_names(text: str) -> tuple[str, ...]:
+def decode_names(text: str) -> tuple[str, ...]:
     return tuple(msgspec.json.decode(text))

@@ -14,6 +14,7 @@ from PIL import Image, ImageDraw
 from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError, SkytileError
 from skytile.core.header import Header
+from skytile.core.notices import grouped
 from skytile.core.objects import as_xywh
 from skytile.core.progress import Progress, silent
 from skytile.core.recipe import Recipe
@@ -21,7 +22,7 @@ from skytile.core.threads import map_ahead
 from skytile.detection.detections import Detections
 from skytile.detection.detector import IMAGES_AT_ONCE, Detector
 from skytile.images import probe, read_rgb
-from skytile.pipeline.listing import Listing, list_flights
+from skytile.pipeline.scan import Listing, list_flights
 from skytile.storage import Store, StoredBlob
 
 PICTURE_SCORE = 0.3
@@ -88,7 +89,8 @@ def predict(
         sink([b"\n]\n"])
     used = len(paths) - len(set_aside)
     ids = {name: k for k, name in enumerate(detector.classes, _FIRST_CATEGORY)}
-    return Predicted(used, total, ids, dict(confident), set_aside, listing.remarks)
+    remarks = [str(group) for group in grouped(listing.notices)]
+    return Predicted(used, total, ids, dict(confident), set_aside, remarks)
 
 
 def _coco_results(number: int, path: str, found: Detections) -> bytes:

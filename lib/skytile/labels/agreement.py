@@ -7,6 +7,7 @@ import numpy as np
 
 from skytile.core.arrays import Floats
 from skytile.core.errors import BadFileError
+from skytile.core.notices import Notice
 from skytile.core.objects import Labels
 
 # One pixel between zero- and one-based tools, and a half for those that round.
@@ -19,14 +20,16 @@ class Account:
     format: str
     labels: Labels
     numbered: bool  # its classes have no names
+    notices: Sequence[Notice]
 
 
-def agreed(accounts: Sequence[Account]) -> Labels:
+def agreed(accounts: Sequence[Account]) -> Account:
     best = max(accounts, key=_merit)
     for other in accounts:
         if other is not best and not _have_same_objects(best, other):
             remedy = (
-                "merge them, remove one, or name one with --labels"
+                "if each holds a part, merge them into one file that gives every object's class; "
+                "if one is out of date, name the other with --labels"
                 if best.format == other.format
                 else f"choose with --label-format {best.format} or {other.format}"
             )
@@ -34,7 +37,7 @@ def agreed(accounts: Sequence[Account]) -> Labels:
                 f"{best.path} and {other.path} give different objects "
                 f"({len(best.labels.objects)} and {len(other.labels.objects)}); {remedy}"
             )
-    return best.labels
+    return best
 
 
 def _merit(account: Account) -> tuple[bool, ...]:

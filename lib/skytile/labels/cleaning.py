@@ -10,9 +10,10 @@ import numpy as np
 from skytile.core.arrays import Bools, Floats
 from skytile.core.errors import BadFileError
 from skytile.core.header import Header
+from skytile.core.notices import Notice, notice
 from skytile.core.objects import Labels, Objects
-from skytile.labels.limits import FARTHEST_PX, MAX_OBJECTS
-from skytile.labels.records import Draft
+from skytile.labels.limits import FARTHEST_PX
+from skytile.labels.records import OUTSIDE, Draft, check_object_count
 from skytile.labels.shapes import bounds_of, clip_outline
 
 # Arithmetic on fractions leaves an edge this far out, which is not worth a count.
@@ -20,19 +21,28 @@ _ROUNDING_PX = 1e-6
 _UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 
 
-def clean(draft: Draft, header: Header) -> Labels:
+def clean(draft: Draft, header: Header) -> tuple[Labels, list[Notice]]:
+    check_object_count(draft.path, len(draft.objects))
     notes = {**draft.notes, "images whose labels give no size": _check_size(draft, header)}
-    objects = draft.objects
-    if len(objects) > MAX_OBJECTS:
-        raise BadFileError(
-            f"{draft.path}: gives one image {len(objects):,} objects, and the limit is "
-            f"{MAX_OBJECTS:,}; divide the image"
-        )
-    xyxy = objects.xyxy
+    lost, notices = dict(draft.lost), []
+    objects, xyxy = draft.objects, draft.objects.xyxy
     extent = np.array(header.size * 2, float)
     if len(xyxy) and not (xyxy.min() >= 0 and (xyxy <= extent).all() and _sides(xyxy).min() >= 1):
-        objects = _mend(draft, extent, notes)
-    return Labels(objects, _tidy(draft.names), {text: int(n) for text, n in notes.items() if n})
+        _refuse(draft, ~(np.abs(xyxy) < FARTHEST_PX).all(axis=1), "is not made of usable numbers")
+        backward = np.asarray((_sides(xyxy) < 0).any(axis=1))
+        if backward.any():
+            fault = _fault(draft, backward, "ends before it starts")
+            # Where many are so, the columns are not what they seem, and the others are wrong too.
+            if backward.mean() >= 0.5:
+                raise fault
+            notices.append(notice(draft.path, str(fault), "rows"))
+            draft = replace(draft, objects=_with_extents_ignored(objects, backward))
+        objects = _fit_to_image(draft, extent, backward, notes, lost)
+    return Labels(objects, _tidy(draft.names), _counted(notes), _counted(lost)), notices
+
+
+def _counted(counts: dict[str, int]) -> dict[str, int]:
+    return {text: int(count) for text, count in counts.items() if count}
 
 
 @lru_cache(maxsize=1024)
@@ -62,22 +72,34 @@ def _check_size(draft: Draft, header: Header) -> bool:
     raise BadFileError(f"{sizes}; use the image that was labelled, or rescale the labels")
 
 
-def _mend(draft: Draft, extent: Floats, notes: dict[str, int]) -> Objects:
+def _with_extents_ignored(objects: Objects, rows: Bools) -> Objects:
+    """Something is there, but the box cannot be trusted: it is neither object nor background."""
+    corners = objects.xyxy.reshape(-1, 2, 2)
+    return replace(
+        objects,
+        xyxy=np.hstack([corners.min(axis=1), corners.max(axis=1)]),
+        ignored=objects.ignored | rows,
+    )
+
+
+def _fit_to_image(
+    draft: Draft, extent: Floats, backward: Bools, notes: dict[str, int], lost: dict[str, int]
+) -> Objects:
     xyxy = draft.objects.xyxy
-    _refuse(draft, ~(np.abs(xyxy) < FARTHEST_PX).all(axis=1), "is not made of usable numbers")
-    _refuse(draft, (_sides(xyxy) < 0).any(axis=1), "ends before it starts")
     clipped = replace(draft.objects, xyxy=xyxy.clip(0, extent))
     moved = (np.abs(clipped.xyxy - xyxy) > _ROUNDING_PX).any(axis=1)
     _clip_shapes(clipped, xyxy, moved & _has_area(clipped.xyxy), extent)
     sound, kept = _has_area(xyxy), _has_area(clipped.xyxy)
-    # Either of these means labels in other units, which must not pass for background.
+    # An image whose labels all go must not pass for background.
     if _sides(xyxy).max() < 1:
         _refuse(draft, sound, "is under a pixel, as all are, so may be in fractions or degrees")
     if not kept.any():
         size = f"{extent[0]:g}x{extent[1]:g}"
         _refuse(draft, sound, f"lies outside the {size} image, as all of its boxes do")
-    notes["boxes with no area discarded"] = int((~sound).sum())
-    notes["boxes outside the image discarded"] = int((sound & ~kept).sum())
+        _refuse(draft, ~sound, "has no area, nor has any other of this image, so it may be a point")
+    lost["boxes with no area discarded"] = int((~sound).sum())
+    lost[OUTSIDE] = lost.get(OUTSIDE, 0) + int((sound & ~kept).sum())
+    lost["boxes that end before they start, whose extent is ignored"] = int((backward & kept).sum())
     notes["boxes clipped to the image"] = int((moved & kept).sum())
     return clipped[kept]
 
@@ -110,7 +132,12 @@ def _has_area(xyxy: Floats) -> Bools:
 
 def _refuse(draft: Draft, rows: Bools | np.bool_, fault: str) -> None:
     if rows.any():
-        row = int(rows.argmax())
-        x0, y0, x1, y1 = draft.objects.xyxy[row]
-        box = f"x {x0:g} to {x1:g}, y {y0:g} to {y1:g}"
-        raise draft.error(row, f"the box ({box}) {fault}; correct its coordinates")
+        raise _fault(draft, rows, fault)
+
+
+def _fault(draft: Draft, rows: Bools | np.bool_, fault: str) -> BadFileError:
+    """About the first of the rows."""
+    row = int(rows.argmax())
+    x0, y0, x1, y1 = draft.objects.xyxy[row]
+    box = f"x {x0:g} to {x1:g}, y {y0:g} to {y1:g}"
+    return draft.error(row, f"the box ({box}) {fault}; correct its coordinates")

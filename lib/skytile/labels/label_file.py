@@ -4,17 +4,23 @@ import codecs
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
-from skytile.labels.limits import MAX_TEXT_BYTES
+from skytile.labels.limits import MAX_FILE_BYTES, MAX_OBJECTS, MAX_TABLE_ROWS, MAX_TEXT_BYTES
+from skytile.labels.yolo_rows import Evidence
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 _GLIMPSE_BYTES = 2**16
+# A larger file is not held whole until it is known to be labels, and within the limits.
+_CHUNK_BYTES = 8 << 20
+_EARLY_ROWS = 20
 _NAN = re.compile(rb"([:,\[]\s*)NaN(?=\s*[,\]}])")
 
 
@@ -25,10 +31,11 @@ class UnparsedFileError(BadFileError):
 @dataclass(frozen=True)
 class LabelFile:
     path: str
-    data: bytes
+    blob: Blob
     hint: str | None = None  # --label-format
     own: bool = False  # named after an image
     keypoints: bool = False  # its data.yaml says that rows end in keypoints
+    flight_evidence: Evidence | None = None
 
     def error(self, line: int | None, message: str) -> BadFileError:
         return BadFileError(f"{self.path}:{line}: {message}" if line else f"{self.path}: {message}")
@@ -37,14 +44,41 @@ class LabelFile:
         return UnparsedFileError(*self.error(line, message).args)
 
     def check_size(self, limit: int) -> None:
-        if len(self.data) > limit:
+        if self.blob.size > limit:
             raise self.unparsed(None, over_limit(limit))
+
+    def check_lines(self, limit: int) -> None:
+        if self.blob.size <= limit:
+            return
+        feeds = returns = 0
+        for start in range(0, self.blob.size, _CHUNK_BYTES):
+            chunk = self.blob.read(start, start + _CHUNK_BYTES)
+            feeds += chunk.count(b"\n")
+            returns += 0 if feeds else chunk.count(b"\r")
+            last_is_open = not chunk.endswith((b"\n", b"\r"))
+            if (feeds or returns) + last_is_open > limit:
+                raise self.error(None, f"is over the limit of {limit:,} lines; divide it")
+
+    @cached_property
+    def data(self) -> bytes:
+        self.check_size(MAX_FILE_BYTES)
+        return self.blob.read()
 
     @cached_property
     def glimpse(self) -> str:
         """Both ends of the file, legible enough to tell what it is, even in UTF-16."""
-        ends = self.data[:_GLIMPSE_BYTES] + self.data[_GLIMPSE_BYTES:][-_GLIMPSE_BYTES:]
+        size = self.blob.size
+        if size > _CHUNK_BYTES:
+            ends = self.blob.read(0, _GLIMPSE_BYTES) + self.blob.read(size - _GLIMPSE_BYTES)
+        else:
+            ends = self.data[:_GLIMPSE_BYTES] + self.data[_GLIMPSE_BYTES:][-_GLIMPSE_BYTES:]
         return ends.replace(b"\0", b"").decode("utf-8-sig", "ignore")
+
+    @cached_property
+    def early_rows(self) -> list[str]:
+        """The starts of the first few `rows`, from the glimpse."""
+        rows = (line.strip()[:1000] for line in self.glimpse.splitlines())
+        return list(islice(filter(_says_something, rows), _EARLY_ROWS))
 
     @cached_property
     def text(self) -> str:
@@ -61,12 +95,13 @@ class LabelFile:
     def rows(self) -> dict[int, str]:
         """The lines that say something, by number."""
         self.check_size(MAX_TEXT_BYTES)
+        self.check_lines(MAX_OBJECTS if self.own else MAX_TABLE_ROWS)
         lines = enumerate(map(str.strip, self.text.splitlines()), 1)
-        return {number: line for number, line in lines if line[:2] not in ("", "#", "# ")}
+        return {number: line for number, line in lines if _says_something(line)}
 
     @property
     def first_row(self) -> str:
-        return next(iter(self.rows.values()), "")
+        return next(iter(self.early_rows), "")
 
     @cached_property
     def json(self) -> dict[str, msgspec.Raw]:
@@ -123,6 +158,10 @@ class LabelFile:
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2].lower()
         return root
+
+
+def _says_something(line: str) -> bool:
+    return line[:2] not in ("", "#", "# ")
 
 
 def _line_at(data: bytes, offset: int) -> int:

@@ -24,9 +24,9 @@ class Layout:
         self.places = {folder: paths.image_place(folder) for folder in self.images}
         self.shared: list[str] = []
         self.orphans: list[str] = []
-        self.contested: dict[str, list[str]] = {}  # files that fit images in several folders
+        self.contested: dict[str, list[str]] = {}  # files that fit several images
+        self.paired_by_name: list[str] = []  # folders of labels whose path leads to no images
         self._own: dict[str, tuple[str, ...]] = {}
-        self._own_suffixes: dict[str, set[str]] = defaultdict(set)
         self._scopes: dict[str, Place] = {}
         self._shared_at: dict[Place, list[str]] = defaultdict(list)
         self._class_lists: dict[Place, list[str]] = defaultdict(list)
@@ -46,9 +46,17 @@ class Layout:
         scopes = {folder: self._scope_of_folder(folder) for folder in folders}
         # A tree that mirrors no flight is flat, whatever its folders are called.
         flat = named and not any(scope and scope in self._under for scope in scopes.values())
+        scopes = dict.fromkeys(scopes, ()) if flat else scopes
+        left = {
+            folder: self._pair(folder, scopes[folder], held) for folder, held in folders.items()
+        }
+        strays = [folder for folder in folders if left[folder] == folders[folder] and not named]
+        labelled = set(map(paths.folder_of, self._own)) if strays else set()
+        for folder in strays:
+            if folder not in self._image_trees:
+                left[folder] = self._pair_by_unique_stem(folder, left[folder], labelled)
         for folder, held in folders.items():
-            scope = () if flat else scopes[folder]
-            self._sort_out(self._pair(folder, scope, held), held, scope)
+            self._sort_out(left[folder], held, scopes[folder])
         self.shared.sort()
         self.orphans.sort()
 
@@ -65,12 +73,9 @@ class Layout:
             self._shared_for[folder] = tuple(sorted(files))
         return self._shared_for[folder]
 
-    def lacks_own_file(self, image: str) -> bool:
-        """Whether others in its flight have a kind of label file that this image has not."""
-        usual, own = self._own_suffixes.get(paths.flight_of(image), set()), self.own(image)
-        if len(usual) == len(own) == 1 and not own[0].lower().endswith(".geojson"):
-            return False  # The usual case, asked for every image of every run.
-        return not usual <= {paths.suffix_of(file)[1:] for file in own}
+    def rivals(self, image: str) -> dict[str, list[str]]:
+        """Those of its own files that fit other images too, each with all that it fits."""
+        return {file: self.contested[file] for file in self.own(image) if file in self.contested}
 
     def scope(self, file: str) -> Place:
         """A shared file may speak for the images at this place and below it."""
@@ -79,13 +84,17 @@ class Layout:
     def folders_under(self, scope: Place) -> Sequence[str]:
         return self._under.get(scope, ())
 
-    def _scope_of_folder(self, folder: str) -> Place:
-        # `coco/` is a flight if it holds images, and a place for labels if it does not.
+    def _branch(self, folder: str) -> tuple[str, str]:
+        """The deepest part of its path that has images somewhere under it, and the rest."""
         parts = folder.split("/")
         depth = len(parts)
         while "/".join(parts[:depth]) not in self._image_trees:
             depth -= 1
-        above, below = "/".join(parts[:depth]), "/".join(parts[depth:])
+        return "/".join(parts[:depth]), "/".join(parts[depth:])
+
+    def _scope_of_folder(self, folder: str) -> Place:
+        # `coco/` is a flight if it holds images, and a place for labels if it does not.
+        above, below = self._branch(folder)
         place = paths.image_place(above) + paths.label_place(below)
         if place not in self._under and paths.without_splits(place) in self._at:
             return paths.without_splits(place)
@@ -104,23 +113,35 @@ class Layout:
     def _pair_by_stem(self, files: list[str], folders: tuple[str, ...]) -> list[str]:
         stems = self._stems_in(folders)
         left = []
-        kinds = set()
         for file in files:
-            stem, _, suffix = paths.name_of(file).rpartition(".")
-            images = stems.get(stem) or _images_loosely_named(stem, stems)
-            if not images or suffix not in _OWN_SUFFIXES or stem == "classes":
+            if not (images := _namesakes(file, stems)):
                 left.append(file)
-                continue
-            if len(images) > 1:
-                images = [image for image in images if _spelt_alike(image, file)] or images
-                if len(set(map(paths.folder_of, images))) > 1:
-                    self.contested[file] = images
+            elif len(images) > 1:
+                self.contested[file] = images
             for image in images:
                 self._own[image] = (*self._own.get(image, ()), file)
-                kinds.add((image.rpartition("/")[0], suffix))
-        for folder, suffix in kinds:
-            if suffix != "geojson":  # A raster without its own layer has not been looked at.
-                self._own_suffixes[paths.flight_of(folder + "/")].add(suffix)
+        return left
+
+    def _pair_by_unique_stem(self, folder: str, files: list[str], labelled: set[str]) -> list[str]:
+        """For a folder whose name is unfamiliar. It may instead be a flight whose images have yet
+        to arrive, so a name that another flight could have too proves nothing."""
+        above, below = self._branch(folder)
+        scope, said = paths.image_place(above), paths.label_place(below)
+        stems = self._stems_in(tuple(self.folders_under(scope)))
+        left = []
+        for file in files:
+            images = _namesakes(file, stems)
+            if len(images) == 1 and (home := paths.folder_of(images[0])) not in labelled:
+                place = self.places[home]
+                stem_suffices = "/" not in below and not (
+                    paths.is_counter(paths.stem_of(images[0])) or paths.in_other_split(said, place)
+                )
+                if stem_suffices or not paths.contradicts(said, place, scope):
+                    self._own[images[0]] = (*self.own(images[0]), file)
+                    continue
+            left.append(file)
+        if len(left) < len(files):
+            self.paired_by_name.append(folder)
         return left
 
     def _stems_in(self, folders: tuple[str, ...]) -> _Stems:
@@ -166,12 +187,24 @@ def _lineage(place: Place) -> list[Place]:
     return [place[:depth] for depth in range(len(place) + 1)]
 
 
+def _namesakes(file: str, stems: _Stems) -> list[str]:
+    stem, _, suffix = paths.name_of(file).rpartition(".")
+    if suffix not in _OWN_SUFFIXES or stem == "classes":
+        return []
+    images = stems.get(stem) or _images_loosely_named(stem, stems)
+    if len(images) > 1:
+        return [image for image in images if _spelt_alike(image, file)] or images
+    return images
+
+
 def _images_loosely_named(stem: str, stems: _Stems) -> list[str]:
-    """The images of `a.jpg.txt`, or of Label Studio's `3f9a01bc-a.txt`."""
-    in_full = stems.get(stem.rpartition(".")[0], ())
-    return [image for image in in_full if paths.name_of(image) == stem] or stems.get(
-        paths.without_upload_prefix(stem), []
-    )
+    """The images of `a.jpg.txt`, or of Label Studio's `3f9a01bc-a%20b.txt`."""
+    plain = paths.unquoted(stem)
+    for name in (stem, plain, *map(paths.without_upload_prefix, (stem, plain))):
+        in_full = [i for i in stems.get(name.rpartition(".")[0], ()) if paths.name_of(i) == name]
+        if images := in_full or stems.get(name):
+            return images
+    return []
 
 
 def _spelt_alike(image: str, file: str) -> bool:

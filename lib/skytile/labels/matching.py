@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from urllib.parse import unquote
+from functools import cache, lru_cache
 
 from skytile.core.suffixes import is_image, is_unsupported_image
 from skytile.labels import paths
@@ -18,6 +18,7 @@ _Fit = tuple[int, ...]  # the greater, the better
 class Matches:
     names: dict[str, str] = field(default_factory=dict)  # by image, its name as written
     problems: dict[str, str] = field(default_factory=dict)  # by image
+    doubts: dict[str, str] = field(default_factory=dict)  # likewise, unless it has other labels
     missing: list[str] = field(default_factory=list)
 
 
@@ -28,9 +29,7 @@ class Matcher:
         self._places = layout.places
         self._scope = scope
         self._parts = {folder: paths.parts_of(folder) for folder in layout.folders_under(scope)}
-        self._flight_parts = {
-            part for folder in self._parts for part in paths.parts_of(paths.flight_of(folder + "/"))
-        }
+        self._contradicts = cache(self._is_elsewhere)
         self.images = [image for folder in self._parts for image in layout.images[folder]]
         self._by_tail: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for image in self.images:
@@ -44,16 +43,34 @@ class Matcher:
         home = paths.parts_of(paths.folder_of(file))
         matches = Matches()
         claims: dict[str, list[tuple[_Fit, str, list[str]]]] = defaultdict(list)
-        for name in names:
-            fit, images = self._find(name, home, split)
+        found = {name: self._find(name, home, split) for name in names}
+        # A folder that some names do give is not also the other folder that the rest give.
+        given = {
+            paths.folder_of(image)
+            for name, (_, images) in found.items()
+            for image in images
+            if self._names_folder(name, image)
+        }
+        for name, (fit, images) in found.items():
+            if given and _says_place(name):
+                images = [
+                    image
+                    for image in images
+                    if paths.folder_of(image) not in given or self._names_folder(name, image)
+                ]
             for image in images:
                 claims[image].append((fit, name, images))
             if not images:
                 matches.missing.append(name)
+        if not claims:  # Its folders are all another machine's, so they choose between no images.
+            for name in matches.missing:
+                _, images = self._find(paths.name_of(name.replace("\\", "/")), home, split)
+                if len(images) > 1:
+                    matches.doubts |= dict.fromkeys(images, _ambiguous(file, name, images))
         for image, rivals in claims.items():
             (fit, name, images), *others = sorted(rivals, reverse=True)
             if len(images) > 1:
-                matches.problems[image] = ambiguous(file, name, images)
+                matches.problems[image] = _ambiguous(file, name, images)
             elif others and others[0][0] == fit:
                 matches.problems[image] = (
                     f"{file}: both {quoted(name)} and {quoted(others[0][1])} could be {image}; "
@@ -65,24 +82,30 @@ class Matcher:
         return matches
 
     def _find(self, name: str, home: Place, split: str | None) -> tuple[_Fit, list[str]]:
-        *folder, leaf = paths.parts_of(name) or ("",)
+        """The images that share the longest end of the name's path, and are not elsewhere."""
+        parts = paths.parts_of(name) or ("",)
+        folder, leaf = parts[:-1], parts[-1]
         for looseness, spelling in enumerate(_spellings(leaf)):
-            if (spelling,) not in self._by_tail:
-                continue
-            start = next(
-                i for i in range(len(folder) + 1) if (*folder[i:], spelling) in self._by_tail
-            )
-            images = self._by_tail[*folder[start:], spelling]
-            if start and folder[start - 1] in self._flight_parts:
-                # `south/a.jpg` is not `north/a.jpg` when south is a flight too.
-                images = [i for i in images if folder[start - 1] in paths.parts_of(i)]
-            if len(images) > 1:
-                ranks = [self._rank(image, name, (*home, *folder), split) for image in images]
-                best = max(ranks)
-                images = [image for image, rank in zip(images, ranks, strict=True) if rank == best]
-            if images:
-                return (-looseness, len(folder) - start), images
+            for start in range(len(folder) + 1):
+                images = self._by_tail.get((*folder[start:], spelling), [])
+                if start:
+                    images = [
+                        i for i in images if not self._contradicts(folder, paths.folder_of(i))
+                    ]
+                if len(images) > 1:
+                    ranks = [self._rank(image, name, (*home, *folder), split) for image in images]
+                    best = max(ranks)
+                    images = [i for i, rank in zip(images, ranks, strict=True) if rank == best]
+                if images:
+                    return (-looseness, len(folder) - start), images
         return (), []
+
+    def _is_elsewhere(self, written: tuple[str, ...], folder: str) -> bool:
+        return paths.contradicts(paths.written_place(written), self._places[folder], self._scope)
+
+    def _names_folder(self, name: str, image: str) -> bool:
+        said = _says_place(name)
+        return bool(said) and said[-1] in self._places[paths.folder_of(image)]
 
     def _rank(self, image: str, name: str, pointed_at: Place, split: str | None) -> _Fit:
         folder = paths.folder_of(image)
@@ -95,17 +118,28 @@ class Matcher:
         )
 
 
-def ambiguous(file: str, name: str, images: list[str]) -> str:
+def _ambiguous(file: str, name: str, images: list[str]) -> str:
     return (
         f"{file}: {quoted(name)} could be {images[0]} or {images[1]}; "
         "put the labels in their images' folder, or give each image's path"
     )
 
 
+def _says_place(name: str) -> Place:
+    return _place_of(paths.parts_of(name)[:-1]) if "/" in name or "\\" in name else ()
+
+
+@lru_cache(maxsize=4096)
+def _place_of(folders: tuple[str, ...]) -> Place:
+    return paths.without_splits(paths.written_place(folders))
+
+
 def _spellings(leaf: str) -> Iterable[str]:
     """The name as written, then as it was before an upload, then before a conversion."""
     yield leaf
-    plain = paths.name_of(unquote(leaf).replace("\\", "/").removeprefix("?d=").partition("?")[0])
+    plain = paths.name_of(
+        paths.unquoted(leaf).replace("\\", "/").removeprefix("?d=").partition("?")[0]
+    )
     yield plain
     yield (plain := paths.without_upload_prefix(plain))
     if is_image(plain) or is_unsupported_image(plain):

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from functools import lru_cache
+from urllib.parse import unquote
 
 # The parts of a folder's path that tell one set of images from another.
 Place = tuple[str, ...]
@@ -21,6 +22,13 @@ _CLASS_LIST = re.compile(
 )
 _DOCUMENT = re.compile(r"readme|licen[cs]e|copying|changelog|requirements|notes?\.txt|gcp")
 _BOUNDARY = re.compile(r"bound(?:s|ary)|aoi|(?:study|survey).?area|flight.?plan|extent|mission")
+_LOG = re.compile(
+    r"(?<![a-z])(?:(?:flight)?(?:logs?|records?)|telemetry|gps|gnss|imu|geo)(?![a-z])"
+)
+# Names that every flight has: DJI_0001, IMG_0001, frame_000001, 0001
+_COUNTER = re.compile(r"(?:dji|img|dsc[a-z]?|pict|gopr|max|frame|image)?[-_]?\d{1,7}(?:_[a-z]+)*")
+# Folders that a tool makes up: Label Studio's for a project's uploads, and those of a web address
+_TOOL_FOLDERS = re.compile(r"(?:^|.*/)(?:upload|images)/\d+$|^data/local-files(?:/\?d=|$)")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(?:-|__)")
 
 
@@ -56,6 +64,15 @@ def parts_of(written: str) -> tuple[str, ...]:
 def without_upload_prefix(name: str) -> str:
     """Label Studio puts eight hex digits before the name of each file that it is given."""
     return _UPLOAD_PREFIX.sub("", name)
+
+
+def unquoted(name: str) -> str:
+    """Label Studio takes its files' names from URLs, in which a space is `%20`."""
+    return fold(unquote(name))
+
+
+def is_counter(stem: str) -> bool:
+    return bool(_COUNTER.fullmatch(stem))
 
 
 def flight_of(path: str) -> str:
@@ -109,8 +126,30 @@ def label_place(folder: str) -> Place:
     return _place(folder, _IMAGE_WORD, _LABEL_WORD, _FORMAT_WORD)
 
 
+def written_place(folders: tuple[str, ...]) -> Place:
+    """The place of an image whose path in a label file has these folders."""
+    return image_place(_TOOL_FOLDERS.sub("", unquoted("/".join(folders))))
+
+
 def without_splits(place: Place) -> Place:
-    return tuple(part for part in place if not split_named(part))
+    return tuple(part for part in place if not split_named(part) and part != "trainval")
+
+
+def in_other_split(said: Place, place: Place) -> bool:
+    splits = [set(filter(split_named, each)) for each in (said, place)]
+    return all(splits) and splits[0].isdisjoint(splits[1])
+
+
+def contradicts(said: Place, place: Place, scope: Place) -> bool:
+    """Whether labels that put an image at `said` cannot mean one at `place`.
+
+    They may start higher, as another machine's paths do, or leave folders out. The folders of
+    `scope`, where the labels themselves are, may have had any name.
+    """
+    below = without_splits(place[len(scope) :])
+    named, folders = without_splits(said), iter(place)
+    agrees = named[max(len(named) - len(below), 0) :] == below or all(n in folders for n in named)
+    return not agrees or in_other_split(said, place[len(scope) :])
 
 
 def says_labels(path: str, depth: int = 2) -> bool:
@@ -136,6 +175,10 @@ def may_list_classes(path: str) -> bool:
 
 def is_boundary(path: str) -> bool:
     return bool(_BOUNDARY.search(name_of(path)))
+
+
+def is_log(path: str) -> bool:
+    return bool(_LOG.search(fold("/".join(path.split("/")[-2:])))) and not says_labels(path)
 
 
 def is_document(path: str) -> bool:

@@ -4,12 +4,27 @@ import importlib
 import pkgutil
 from functools import cache
 
+from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
+from skytile.core.notices import Notice, notice
 from skytile.labels import formats, paths
-from skytile.labels.label_file import LabelFile, UnparsedFileError, over_limit
-from skytile.labels.limits import MAX_FILE_BYTES
+from skytile.labels.label_file import LabelFile, UnparsedFileError
 from skytile.labels.records import NOT_LABELS, Format, Shared
-from skytile.labels.signs import may_hold_labels
+from skytile.labels.signs import is_log, is_prose, may_hold_labels
+
+# Part of every source's stamp. Raise it when the same files would give other labels, or when an
+# image that was set aside could now be read, so that the next run reads them again.
+READER_VERSION = 2
+
+NO_LABELS = "holds no labels, as far as its name and content show"
+_NO_IMAGE = (
+    "holds labels, but no image of its name was found for it; name it after its image, "
+    "or name its folder with --labels"
+)
+_NO_FOLDER = (
+    "lists labelled images, but its own name or folder ties it to none; "
+    "put it beside them as annotations{}, or name it with --labels"
+)
 
 
 def is_label_file(path: str) -> bool:
@@ -24,19 +39,31 @@ def read_file(file: LabelFile) -> Shared | None:
     return None
 
 
-def read_shared(path: str, data: bytes, hint: str | None = None) -> Shared | None:
+def read_shared(path: str, blob: Blob, hint: str | None = None) -> Shared | None:
     """Read a file that may speak for many images. None means that it is plainly not labels."""
-    file = LabelFile(path, data, hint)
+    return _read_shared(LabelFile(path, blob, hint))
+
+
+def explain_orphan(path: str, blob: Blob) -> Notice:
+    """Why a file that no image owns, and that speaks for no folder of images, goes unused."""
+    file, suffix = LabelFile(path, blob), paths.suffix_of(path)
+    found = _read_shared(file)
+    if found and found.problem:
+        return notice(path, found.problem, "labels")
+    if found and len(found.entries) > 1:
+        return notice(path, _NO_FOLDER.format(suffix), "labels")
+    if found.format if found else suffix == ".txt" and not (is_prose(file) or is_log(file)):
+        return notice(path, _NO_IMAGE, "labels")
+    return notice(path, "is in a folder with no images" if found else NO_LABELS, "other")
+
+
+def _read_shared(file: LabelFile) -> Shared | None:
     try:
         return read_file(file)
     except BadFileError as error:
         if isinstance(error, UnparsedFileError) and not may_hold_labels(file):
             return None
-        return Shared(path, problem=str(error))
-
-
-def too_large(path: str) -> Shared:
-    return Shared(path, problem=f"{path}: {over_limit(MAX_FILE_BYTES)}")
+        return Shared(file.path, problem=str(error))
 
 
 @cache

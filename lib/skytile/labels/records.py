@@ -8,9 +8,15 @@ from skytile.core.errors import BadFileError
 from skytile.core.header import Header
 from skytile.core.objects import Objects
 from skytile.labels.label_file import LabelFile
+from skytile.labels.limits import MAX_OBJECTS
+from skytile.labels.yolo_rows import Evidence
 
 UNNAMED_CLASS = "object"
 UNUSABLE_OUTLINES = "outlines that could not be used, whose boxes were kept"
+OUTSIDE = "boxes outside the image discarded"
+POINTS_AND_LINES = "points and lines passed over"
+EXPORT = "export the labels as COCO, YOLO, Pascal VOC or a CSV table"
+TRACKS = f"looks like the tracks of a video, as in MOT, which are not read; {EXPORT}"
 
 _Name = TypeVar("_Name", str, int)
 
@@ -39,12 +45,23 @@ class Draft:
     listed: bool = False  # `names` are the format's own class list
     size: tuple[float, float] | None = None  # of the image, if the file states it
     notes: Mapping[str, int] = field(default_factory=dict)
+    lost: Mapping[str, int] = field(default_factory=dict)  # labels that gave no object
 
     def draft(self, header: Header) -> "Draft":
         return self
 
     def error(self, row: int, message: str) -> BadFileError:
         return error_at(self.path, self.unit, self.positions[row], message)
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """An entry that holds an error back, since `--label-format` may choose another file."""
+
+    error: BadFileError
+
+    def draft(self, header: Header) -> None:
+        raise self.error
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -62,6 +79,14 @@ class Shared:
     splits: Mapping[str, Sequence[str]] = field(default_factory=dict)  # folders and split lists
     problem: str | None = None
     remarks: Sequence[str] = ()  # each reads after the file's name
+    unused: Sequence[str] = ()  # likewise, about labels that no image will get
+    features: int = 0  # in `mapped`, if they are surely labels
+    evidence: Evidence = field(default_factory=dict)
+
+    @property
+    def depends_on_images(self) -> bool:
+        """Whether what it says of an image can change when other images come or go."""
+        return bool(self.entries or self.entry or self.members or self.splits)
 
 
 # From a format that knows the file, and knows that it holds something else.
@@ -80,6 +105,14 @@ class Format:
 def error_at(path: str, unit: str, position: int, message: str) -> BadFileError:
     where = f"{path}:{position}" if unit == "line" else f"{path}, {unit} {position}"
     return BadFileError(f"{where}: {message}")
+
+
+def check_object_count(path: str, count: int) -> None:
+    if count > MAX_OBJECTS:
+        raise BadFileError(
+            f"{path}: gives one image {count:,} objects, and the limit is {MAX_OBJECTS:,}; "
+            "divide the image"
+        )
 
 
 def index_names(given: Sequence[_Name]) -> tuple[tuple[_Name, ...], list[int]]:

@@ -1,10 +1,10 @@
 """Tells a label file that cannot be read from a log or a sidecar, which may be passed over."""
 
 import re
-from itertools import islice
 
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile
+from skytile.labels.tables.columns import hint_at_log
 
 _LABEL_KEY = re.compile(
     r"""["'<](?:annotations?|categories|category_id|file_name|b?box(?:es)?|bndbox|x_?min"""
@@ -13,6 +13,10 @@ _LABEL_KEY = re.compile(
     re.IGNORECASE,
 )
 _FOUR_NUMBERS = re.compile(r"[^\s,;](?:[\s,;]+-?[\d.]+){4}")
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_BETWEEN_CELLS = re.compile(r"""[\s,;|"'()\[\]]+""")
+# A frame, a track, a box and three or four more numbers
+_TRACK_ROW = re.compile(r"\d+, *-?\d+(?:, *-?[\d.]+){7,8},?")
 _DATASET_KEY = re.compile(r"^(?:names|train|val) *:", re.MULTILINE | re.IGNORECASE)
 
 
@@ -22,7 +26,22 @@ def shows_labels(file: LabelFile) -> bool:
 
 def starts_with_box(file: LabelFile) -> bool:
     """Whether an early row has a word and then four numbers, which no list of names has."""
-    return any(_FOUR_NUMBERS.search(row[:1000]) for row in islice(file.rows.values(), 2))
+    return any(map(_FOUR_NUMBERS.search, file.early_rows[:2]))
+
+
+def are_tracks(file: LabelFile) -> bool:
+    return bool(file.early_rows) and all(map(_TRACK_ROW.fullmatch, file.early_rows))
+
+
+def is_prose(file: LabelFile) -> bool:
+    """Whether a text says something, and has no row that is mostly numbers."""
+    return bool(file.early_rows) and not any(map(_is_mostly_numbers, file.early_rows))
+
+
+def is_log(file: LabelFile) -> bool:
+    """Whether a text is named, or headed, as a record of the aircraft's positions."""
+    headings = (_cells(row) for row in file.early_rows if not _is_mostly_numbers(row))
+    return paths.is_log(file.path) or any(map(hint_at_log, headings))
 
 
 def may_hold_labels(file: LabelFile) -> bool:
@@ -33,6 +52,15 @@ def may_hold_labels(file: LabelFile) -> bool:
         suffix == ".geojson"
         or paths.says_labels(file.path)
         or paths.is_class_list(file.path)
-        or paths.split_of_file(file.path) is not None
+        or (paths.split_of_file(file.path) is not None and not paths.is_log(file.path))
         or shows_labels(file)
     )
+
+
+def _cells(row: str) -> list[str]:
+    return list(filter(None, _BETWEEN_CELLS.split(row)))
+
+
+def _is_mostly_numbers(row: str) -> bool:
+    cells = _cells(row)
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= max(2, len(cells) / 2)

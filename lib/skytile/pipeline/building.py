@@ -31,6 +31,10 @@ def plan(flights: Flights, classes: Sequence[str], recipe: Recipe, engine: Engin
     return [each for flight in plans for each in flight]
 
 
+def _without(damaged: set[str], source: Source) -> Source:
+    return source.set_aside(str(source.damage)) if source.path in damaged else source
+
+
 @dataclass(frozen=True, slots=True)
 class Builder:
     classes: Sequence[str]
@@ -59,6 +63,9 @@ class Builder:
         pending = wave
         while pending:
             plans = plan(pending, self.classes, self.recipe, self.engine)
+            if damaged := {each.source.path for each in plans if each.parts and each.source.damage}:
+                pending = by_flight(_without(damaged, each.source) for each in plans)
+                continue
             sources, failures = self._fill(
                 plans, [s for name in pending for s in before.get(name, ())]
             )
@@ -92,5 +99,7 @@ class Builder:
                 checksum=checksums.get(each.source.path, each.source.checksum),
             )
             failure = failures.get(source.path)
-            sources.append(source.set_aside(failure) if failure else source)
+            sources.append(
+                replace(source, damage=failure).set_aside(failure) if failure else source
+            )
         return sources, failures

@@ -8,12 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from skytile.core.accounting import TURNED
+from skytile.core.accounting import TAKEN_AS_EMPTY, TURNED
+from skytile.core.notices import NoticeGroup
 from skytile.core.recipe import SPLITS, UNLABELLED, Recipe
 from skytile.core.settings import settings_of
+from skytile.core.source import MIXED
 from skytile.core.text import first_few
 from skytile.core.windows import ALIGN_PX
 from skytile.dataset.snapshot import Counts, Snapshot
+from skytile.labels.missing import other_bands
+from skytile.pipeline.history import where
 from skytile.pipeline.survey import Survey
 
 _SPLIT_SETTINGS = ("split", "split_by", "seed", "footprint")
@@ -22,14 +26,56 @@ _MANY_REENCODED = 0.25
 
 
 def on_labels(
-    rows: pa.Table, counts: Counts, classes: Sequence[str], recipe: Recipe
+    rows: pa.Table,
+    counts: Counts,
+    classes: Sequence[str],
+    recipe: Recipe,
+    unread: Sequence[NoticeGroup],
 ) -> Iterator[str]:
     """These go in the snapshot, so every run repeats them until they are put right."""
-    if counts.splits.keys() == {UNLABELLED}:
+    labels_are_unread = any(group.kind == "labels" for group in unread)
+    if counts.splits.keys() == {UNLABELLED} and labels_are_unread:
+        yield "Every source is unlabelled, as no label file could be used."
+    elif counts.splits.keys() == {UNLABELLED}:
         yield (
             "No labels were found, so every source is unlabelled. If there are some, give as "
             "SOURCE the folder that holds both images and labels, or name them with --labels."
         )
+    elif UNLABELLED in counts.splits:
+        yield from _on_missing_labels(rows, may_be_empty=not labels_are_unread)
+    for name in ("val", "test"):
+        if (split := counts.splits.get(name)) and not split.objects:
+            yield f"The split {name} holds no object, so a score on it means nothing."
+    yield from _on_numbered_classes(rows, counts, classes, recipe)
+
+
+def _on_missing_labels(rows: pa.Table, *, may_be_empty: bool) -> Iterator[str]:
+    rows = rows.select(["source", "flight", "split"])
+    labelled = where(rows, "split", [*SPLITS, MIXED])
+    beside = where(rows, "flight", labelled["flight"].unique().to_pylist())
+    missing = set(where(beside, "split", [UNLABELLED])["source"].to_pylist())
+    if missing and (missing := missing - other_bands(missing, labelled["source"].to_pylist())):
+        advice = " If they are known to hold nothing, pass --missing-labels empty."
+        yield (
+            f"Images with no labels, beside images that have some, are unlabelled "
+            f"({len(missing):,}): {first_few(sorted(missing))}.{advice if may_be_empty else ''}"
+        )
+
+
+def on_former_background(found: Survey) -> Iterator[str]:
+    were_empty = (path for path, source in found.before.items() if TAKEN_AS_EMPTY in source.notes)
+    if count := sum(
+        path in found.sources and not found.sources[path].labels for path in were_empty
+    ):
+        yield (
+            f"Images with no label file that were taken as empty are now unlabelled ({count:,}). "
+            "If they do hold nothing, --missing-labels empty brings them back, each to its split."
+        )
+
+
+def _on_numbered_classes(
+    rows: pa.Table, counts: Counts, classes: Sequence[str], recipe: Recipe
+) -> Iterator[str]:
     used = {name for split in counts.splits.values() for name in split.classes}
     named = [name for name in classes if not name.isdecimal()]
     if used.isdisjoint(named) or used.issubset(named):

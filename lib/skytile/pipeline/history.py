@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from skytile.core.source import Source
 from skytile.dataset.manifests import joined, read_manifest, read_manifests
 from skytile.dataset.snapshot import Snapshot
-from skytile.dataset.source_rows import LIGHT, sources_of
+from skytile.dataset.source_rows import LIGHT, decode_names, sources_of
 from skytile.storage import Store
 
 
@@ -60,6 +60,16 @@ class History:
             if inside or not self._flights[path].issubset(flights):
                 table = read_manifest(self.store, self.snapshot, path)
                 yield where(table, "flight", flights, inside=inside)
+
+    def class_lists(self, outside: Collection[str]) -> set[tuple[str, ...]]:
+        """Those of the sources in all other flights than these."""
+        paths = [path for path, held in self._flights.items() if not held.issubset(outside)]
+        assert self.snapshot
+        tables = read_manifests(self.store, self.snapshot, paths, ["flight", "label_names"])
+        columns = (where(each, "flight", outside, inside=False)["label_names"] for each in tables)
+        return {
+            decode_names(text) for each in columns for text in each.drop_null().unique().to_pylist()
+        }
 
     def load(self, flights: Collection[str]) -> dict[str, Source]:
         tables = self.rows(flights, inside=True)

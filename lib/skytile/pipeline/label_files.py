@@ -1,94 +1,166 @@
 """The label files of a listing. Each is read only if something that it bears on has changed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
 from msgspec import structs
 
+from skytile.core.errors import BadFileError
 from skytile.core.hashing import digest
+from skytile.core.notices import Notice, notice
 from skytile.core.recipe import Recipe
 from skytile.core.text import first_few
 from skytile.core.threads import map_when_waiting
 from skytile.dataset.snapshot import SharedFile
-from skytile.labels import (
-    MAX_FILE_BYTES,
-    Catalogue,
-    Layout,
-    Shared,
-    flight_of,
-    read_shared,
-    too_large,
-)
-from skytile.pipeline.listing import Listing
-from skytile.storage import Entry, StoredBlob
+from skytile.labels import READER_VERSION, Catalogue, Layout, Shared, explain_orphan, read_shared
+from skytile.labels.paths import Place, folder_of, is_document, suffix_of
+from skytile.labels.reading import NO_LABELS
+from skytile.pipeline.scan import Listing
+from skytile.storage import Entry, Store, StoredBlob
 from skytile.storage.store import BROKEN_LINK, BROKEN_LINK_TEXT
+
+# Of the files of one kind in one folder that have no image. The rest are taken to be like them.
+_ORPHANS_READ = 20
+
+
+def label_blob(store: Store, path: str, entry: Entry) -> StoredBlob:
+    if entry.size == BROKEN_LINK:
+        raise BadFileError(f"{path}: {BROKEN_LINK_TEXT}")
+    return StoredBlob(store, path, *entry)
 
 
 class LabelFiles:
     def __init__(self, listing: Listing, recipe: Recipe, known: Mapping[str, SharedFile]) -> None:
         self._listing = listing
-        self._settings = (recipe.labels is None, recipe.label_format)
+        self._settings = (recipe.labels is None, recipe.label_format, READER_VERSION)
         self._hint = recipe.label_format
-        self._read: dict[str, Shared | None] = {}
+        self._read: dict[str, Shared] = {}
+        self._catalogue: Catalogue | None = None
         self._shared_stamp = cache(self._stamp_of_shared)
+        self._images_stamp = cache(self._stamp_of_images)
         self.layout = Layout(list(listing.images), list(listing.label_files), bool(recipe.labels))
-        entries = listing.label_files
-        paths = self.layout.shared
-        self.shared = {path: known[path] for path in paths if path in known}
-        if listing.waiting:
-            ready = (image for image in listing.images if flight_of(image) not in listing.waiting)
-            paths = self._shared_for(ready)
-        fresh = {path for path, file in self.shared.items() if file.stamp == entries[path].stamp}
-        self._load([path for path in paths if path not in fresh])
+        self._orphans = self._group_orphans()
+        samples = [path for group in self._orphans for path in group[:_ORPHANS_READ]]
+        self.shared = {p: known[p] for p in (*self.layout.shared, *samples) if p in known}
+        paths = self._shared_for(listing.ready) if listing.waiting else self.layout.shared
+        self._load([path for path in paths if not self._is_known(path)])
+        self._explain([p for p in samples if not self._is_known(p, as_orphan=True)])
+        # These were read just now, so the images that they name may be other ones than before.
+        self._matched_anew = {path for path, file in self._read.items() if file.depends_on_images}
+
+    def _group_orphans(self) -> list[list[str]]:
+        """A single image's folder is expected to hold other images' labels."""
+        groups = defaultdict(list)
+        for path in () if self._listing.only else self.layout.orphans:
+            if not self._listing.is_waiting(path):
+                groups[folder_of(path), suffix_of(path)].append(path)
+        return list(groups.values())
+
+    def _stamp_of(self, path: str, *, as_orphan: bool = False) -> str:
+        role = "orphan" if as_orphan else "shared"
+        return f"{role} {READER_VERSION} {self._listing.label_files[path].stamp}"
+
+    def _is_known(self, path: str, *, as_orphan: bool = False) -> bool:
+        file = self.shared.get(path)
+        if file is None or file.stamp != self._stamp_of(path, as_orphan=as_orphan):
+            return False
+        return not file.images or file.images == self._images_stamp(self.layout.scope(path))
+
+    def _stamp_of_images(self, scope: Place) -> str:
+        folders = self.layout.folders_under(scope)
+        images = ("\0".join(self.layout.images[folder]) for folder in folders)
+        return digest(*images, sorted(self._listing.waiting))
 
     def _shared_for(self, images: Iterable[str]) -> list[str]:
         return sorted(set().union(*set(map(self.layout.shared_for, images))))
 
+    def _blob(self, path: str) -> StoredBlob:
+        listing = self._listing
+        store = listing.store if path in listing.class_lists else listing.label_store
+        return label_blob(store, path, listing.label_files[path])
+
     def _load(self, paths: Sequence[str]) -> None:
-        listing, entries = self._listing, self._listing.label_files
-
         def read(path: str) -> Shared | None:
-            if entries[path].size == BROKEN_LINK:
-                return Shared(path, problem=f"{path}: {BROKEN_LINK_TEXT}")
-            if entries[path].size > MAX_FILE_BYTES:
-                return too_large(path)
-            store = listing.store if path in listing.class_lists else listing.label_store
-            return read_shared(path, StoredBlob(store, path, *entries[path]).read(), self._hint)
+            try:
+                return read_shared(path, self._blob(path), self._hint)
+            except BadFileError as error:
+                return Shared(path, problem=str(error))
 
-        for path, shared in zip(paths, map_when_waiting(read, paths), strict=True):
-            self._read[path] = shared
-            self.shared[path] = SharedFile(entries[path].stamp, shared is not None)
+        for path, file in zip(paths, map_when_waiting(read, paths), strict=True):
+            if file is None:
+                notices = () if is_document(path) else (notice(path, NO_LABELS, "other"),)
+                self.shared[path] = SharedFile(self._stamp_of(path), False, notices=notices)
+                continue
+            self._read[path], self._catalogue = file, None
+            images = self._images_stamp(self.layout.scope(path)) if file.depends_on_images else ""
+            self.shared[path] = SharedFile(
+                self._stamp_of(path), True, images=images, features=file.features
+            )
+
+    def _explain(self, orphans: Sequence[str]) -> None:
+        def explain(path: str) -> Notice:
+            try:
+                return explain_orphan(path, self._blob(path))
+            except BadFileError as error:
+                return notice(path, str(error), "labels")
+
+        for each in map_when_waiting(explain, orphans):
+            stamp = self._stamp_of(each.path, as_orphan=True)
+            self.shared[each.path] = SharedFile(stamp, each.kind == "labels", notices=(each,))
 
     def own(self, image: str) -> dict[str, Entry]:
         return {path: self._listing.label_files[path] for path in self.layout.own(image)}
 
     def stamp(self, image: str) -> str:
-        """Changes whenever this image's labels may have."""
-        entries = self._listing.label_files
-        own = [path + entries[path].stamp for path in self.layout.own(image)]
-        shared = self._shared_stamp(self.layout.shared_for(image))
-        return digest(f"{shared}{own}{self.layout.lacks_own_file(image)}")
+        """Changes whenever a file that bears on this image does."""
+        entries, contested = self._listing.label_files, self.layout.contested
+        own = [(path, entries[path].stamp, contested.get(path)) for path in self.layout.own(image)]
+        return digest(f"{self._shared_stamp(self.layout.shared_for(image))}{own}")
 
     def _stamp_of_shared(self, paths: tuple[str, ...]) -> str:
         stamps = [(path, self.shared[path].stamp) for path in paths if self.shared[path].has_labels]
         return digest(self._settings, stamps)
 
+    def may_match_anew(self, image: str) -> bool:
+        """Whether `Catalogue.stamp` may have changed for it."""
+        return not self._matched_anew.isdisjoint(self.layout.shared_for(image))
+
     def catalogue(self, images: Iterable[str]) -> Catalogue:
         unread = (path for path in self._shared_for(images) if path not in self._read)
         self._load([path for path in unread if self.shared[path].has_labels])
-        read = {path: shared for path, shared in self._read.items() if shared is not None}
-        return Catalogue(self.layout, read, self._hint)
+        self._catalogue = self._catalogue or Catalogue(self.layout, self._read, self._hint)
+        return self._catalogue
 
-    def keep_remarks(self, catalogue: Catalogue) -> None:
-        """They are stored with the file's stamp, as later runs may not read it."""
+    def close(self) -> None:
+        """Frees what was read, but keeps what there is to say of it for later runs."""
+        catalogue = self.catalogue(())
         for path in self._read:
-            remarks = tuple(catalogue.remarks.get(path, ()))
-            self.shared[path] = structs.replace(self.shared[path], remarks=remarks)
-        self._read.clear()
+            self.shared[path] = structs.replace(
+                self.shared[path],
+                remarks=tuple(catalogue.remarks.get(path, ())),
+                notices=tuple(catalogue.notices.get(path, ())),
+            )
+        self._read, self._catalogue = {}, None
 
     @property
     def remarks(self) -> list[str]:
         remarks = [remark for _, file in sorted(self.shared.items()) for remark in file.remarks]
-        if orphans := self.layout.orphans:
-            remarks.append(f"Label files with no image: {first_few(orphans)}.")
+        if folders := self.layout.paired_by_name:
+            remarks.append(f"Labels in {first_few(folders)} were paired with images by name alone.")
         return remarks
+
+    def notices(self, evidence: Mapping[str, int]) -> Iterator[Notice]:
+        """`evidence` is the sum of every source's."""
+        listing = self._listing
+        for path, file in self.shared.items():
+            if listing.is_waiting(path):
+                continue
+            yield from (each for each in file.notices if not (listing.only and each.kind == "rows"))
+            if (left := file.features - evidence.get(path, 0)) > 0 and not listing.only:
+                text = f"has features that were given to no georeferenced image: {left:,}"
+                yield notice(path, text, "rows" if path in evidence else "labels")
+        for group in self._orphans:
+            read = [self.shared[path].notices[0] for path in group[:_ORPHANS_READ]]
+            gravest = min(read, key=lambda each: each.kind != "labels")
+            yield from (gravest._replace(path=path) for path in group[_ORPHANS_READ:])

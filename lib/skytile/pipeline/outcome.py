@@ -7,11 +7,19 @@ from typing import Any
 import msgspec
 
 from skytile.core.advice import Advice
+from skytile.core.notices import NoticeGroup
 from skytile.dataset.snapshot import Counts
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Outcome:
+class FlightChanges:
+    added: Sequence[str] = ()
+    changed_flights: Sequence[str] = ()
+    removed: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Outcome(FlightChanges):
     dest: str
     snapshot: int | None  # the newest that exists; None before the first
     changed: bool  # in a dry run, whether a real one would change anything
@@ -20,6 +28,9 @@ class Outcome:
     classes: Sequence[str] = ()
     counts: Counts | None = None
     reasons: Sequence[str] = ()  # for the first few sources that were set aside
+    waiting: Sequence[str] = ()  # flights without their ready marker
+    unread_files: int = 0
+    unread: Sequence[NoticeGroup] = ()
     remarks: Sequence[str] = ()
     advice: Advice | None = None
 

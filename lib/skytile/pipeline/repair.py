@@ -26,10 +26,11 @@ from skytile.pipeline.cutting import ShardTask, make_shard
 from skytile.pipeline.engine import Engine
 from skytile.pipeline.history import History
 from skytile.pipeline.job import Job
-from skytile.pipeline.listing import list_flights
 from skytile.pipeline.refusals import refuse_to_shrink
 from skytile.pipeline.run import attempt, choose_engine, tidy
+from skytile.pipeline.scan import list_flights
 from skytile.storage import Entry, Store, StoredBlob, open_store
+from skytile.storage.store import write_stamp
 
 
 def repair_dataset(
@@ -131,7 +132,7 @@ def _rebuild(
 def _is_unchanged(store: Store, source: Source, listed: Mapping[str, Entry]) -> bool:
     entry = listed.get(source.path)
     return entry is not None and (
-        entry.stamp == source.stamp
+        write_stamp(entry.stamp) == write_stamp(source.stamp)
         or checksum_of(StoredBlob(store, source.path, *entry)) == source.checksum
     )
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from msgspec import structs
 
 from skytile.core.errors import ChangedFileError, SkytileError, StorageError
 from skytile.core.progress import Progress
-from skytile.core.settings import settings_of
+from skytile.core.recipe import Recipe
+from skytile.core.settings import recipe_from
 from skytile.core.text import first_few
 from skytile.core.threads import usable_cores
 from skytile.dataset.card import refresh_card
@@ -17,9 +18,9 @@ from skytile.dataset.snapshot import Snapshot, newest_snapshot, publish, snapsho
 from skytile.pipeline.engine import Engine, LocalEngine
 from skytile.pipeline.history import History
 from skytile.pipeline.job import Job, uses_ray
-from skytile.pipeline.listing import Listing, list_flights
 from skytile.pipeline.outcome import Outcome
-from skytile.pipeline.refusals import strict_refusal
+from skytile.pipeline.refusals import refuse_strictly
+from skytile.pipeline.scan import Listing, list_flights
 from skytile.pipeline.update import Update
 from skytile.storage import DEMO, Store, open_store
 
@@ -61,38 +62,63 @@ def run(job: Job, progress: Progress) -> Outcome:
 
 
 def attempt(job: Job, history: History, engine: Engine) -> Outcome:
+    recipe = job.recipe(history.snapshot.recipe if history.snapshot else {})
+    listing = list_flights(job.source, job.source_option, recipe, history.store)
+    outcome = _bring_up_to_date(job, recipe, listing, history, engine)
+    if not (waiting := sorted(listing.waiting)):
+        return outcome
+    remark = f"Waiting for the ready marker: {first_few(waiting)}."
+    return replace(outcome, waiting=waiting, remarks=[*outcome.remarks, remark])
+
+
+def _bring_up_to_date(
+    job: Job, recipe: Recipe, listing: Listing, history: History, engine: Engine
+) -> Outcome:
     dest, base = history.store, history.snapshot
-    recipe = job.recipe(base.recipe if base else {})
-    listing = list_flights(job.source, job.source_option, recipe, dest)
-    inputs = (listing.store.url, settings_of(recipe), listing.digest)
-    is_same = base and inputs == (base.source, base.recipe, base.listing)
+    inputs = (listing.store.url, recipe, listing.digest)
+    is_same = base and inputs == (base.source, recipe_from(base.recipe), base.listing)
     is_idle = is_same and history.is_whole and not job.resplit
     if base and is_idle and not job.dry_run:
-        if job.strict and base.set_aside:
-            raise strict_refusal(base.counts.statuses["set_aside"], base.set_aside.values())
-        return _outcome(dest, base, [*_waiting(listing), *tidy(dest, base)], changed=False)
+        if job.strict:
+            set_aside = base.counts.statuses.get("set_aside", 0)
+            refuse_strictly(set_aside, base.set_aside.values(), base.unread)
+        return _outcome(dest, base, tidy(dest, base), changed=False)
 
     update = Update(job, recipe, listing, history, engine).prepare()
     if update is None:
-        return Outcome(dest=dest.url, snapshot=None, changed=False, remarks=_waiting(listing))
-    snapshot, remarks = update.snapshot, [*update.remarks, *_waiting(listing)]
+        return Outcome(dest=dest.url, snapshot=None, changed=False)
+    snapshot = update.snapshot
     is_unchanged = base and history.is_whole and (is_idle or _content(snapshot) == _content(base))
+    outcome = _outcome(dest, snapshot, update.remarks, changed=not is_unchanged)
+    outcome = replace(outcome, **asdict(update.flights))
     if job.dry_run:
-        outcome = _outcome(dest, snapshot, remarks, changed=not is_unchanged)
         newest = base.number if base else None
         return replace(outcome, snapshot=newest, dry_run=True, advice=update.advice)
     if base and is_unchanged:
-        return _outcome(dest, base, remarks + tidy(dest, base), changed=False)
+        snapshot = base
     # The number may be free again if it was both taken and pruned while this run worked.
-    if _newest_number(dest) >= snapshot.number or not publish(dest, snapshot):
+    elif _newest_number(dest) >= snapshot.number or not publish(dest, snapshot):
         raise _overtaken(dest)
-    outcome = _outcome(dest, snapshot, remarks + tidy(dest, snapshot), changed=True)
-    return replace(outcome, shards_written=update.shards_written)
+    return replace(
+        outcome,
+        snapshot=snapshot.number,
+        shards_written=update.shards_written,
+        remarks=[*outcome.remarks, *tidy(dest, snapshot)],
+    )
 
 
 def _content(snapshot: Snapshot) -> Snapshot:
-    with_labels = {path: file for path, file in snapshot.shared_files.items() if file.has_labels}
-    return structs.replace(snapshot, number=0, listing="", shared_files=with_labels)
+    """Without what does not call for a new snapshot, such as the arrival of a flight log."""
+    return structs.replace(
+        snapshot,
+        number=0,
+        listing="",
+        shared_files={
+            path: file for path, file in snapshot.shared_files.items() if file.has_labels
+        },
+        unread=tuple(group for group in snapshot.unread if group.loses_labels),
+        unread_files=0,
+    )
 
 
 def _newest_number(dest: Store) -> int:
@@ -120,11 +146,6 @@ def tidy(dest: Store, snapshot: Snapshot) -> list[str]:
     return ["README.md in DEST is not skytile's and was left alone, so there is no dataset card."]
 
 
-def _waiting(listing: Listing) -> list[str]:
-    flights = sorted(listing.waiting)
-    return [f"Waiting for the ready marker: {first_few(flights)}."] if flights else []
-
-
 def _outcome(dest: Store, snapshot: Snapshot, remarks: Sequence[str], *, changed: bool) -> Outcome:
     return Outcome(
         dest=dest.url,
@@ -133,5 +154,7 @@ def _outcome(dest: Store, snapshot: Snapshot, remarks: Sequence[str], *, changed
         classes=snapshot.classes,
         counts=snapshot.counts,
         reasons=list(snapshot.set_aside.values()),
+        unread_files=snapshot.unread_files,
+        unread=snapshot.unread,
         remarks=[*snapshot.remarks, *snapshot.split_remarks, *remarks],
     )

@@ -1,23 +1,29 @@
 """Compares a listing with what is known, and reads what has changed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow as pa
 
+from skytile.core.recipe import Recipe
 from skytile.core.source import Source
 from skytile.labels import flight_of
+from skytile.labels.yolo_rows import Evidence
 from skytile.pipeline.engine import Engine
+from skytile.pipeline.flight_labels import read_otherwise, with_missing_labels
 from skytile.pipeline.history import History, where
 from skytile.pipeline.label_files import LabelFiles
-from skytile.pipeline.listing import Listing
-from skytile.pipeline.probing import Probe, probe
+from skytile.pipeline.probe import Probe, probe
+from skytile.pipeline.scan import Listing
+from skytile.storage.store import write_stamp
+
+_CHANGED_WHILE_WAITING = "has changed or gone, and its flight is waiting for the ready marker"
 
 
 @dataclass(frozen=True, slots=True)
 class Changes:
-    stale: dict[str, str]  # new and changed sources, with their label stamps
+    stale: list[str]  # new and changed sources
     removed: list[str]
 
 
@@ -56,14 +62,19 @@ def find_changes(listing: Listing, labels: LabelFiles, history: History, *, retr
     if retry:
         for path in where(history.light, "status", ["set_aside"])["source"].to_pylist():
             known[path] = ("", "")
-    stale = {}
-    for path, entry in listing.images.items():
-        if not listing.waiting or flight_of(path) not in listing.waiting:
-            label_stamp = labels.stamp(path)
-            if known.get(path) != (entry.stamp, label_stamp):
-                stale[path] = label_stamp
+    stale, doubtful = [], {}
+    for path in listing.ready:
+        stamp, label_stamp = known.get(path, ("", ""))
+        of_files, _, of_matching = label_stamp.partition("/")
+        if (stamp, of_files) != (listing.images[path].stamp, labels.stamp(path)):
+            stale.append(path)
+        elif labels.may_match_anew(path):
+            doubtful[path] = of_matching
+    if doubtful:
+        catalogue = labels.catalogue([*stale, *doubtful])
+        stale += (path for path, stamp in doubtful.items() if stamp != catalogue.stamp(path))
     gone = sorted(known.keys() - listing.images.keys())
-    return Changes(stale, [path for path in gone if flight_of(path) not in listing.waiting])
+    return Changes(sorted(stale), [path for path in gone if flight_of(path) not in listing.waiting])
 
 
 def survey(
@@ -71,6 +82,7 @@ def survey(
     labels: LabelFiles,
     history: History,
     changes: Changes,
+    recipe: Recipe,
     engine: Engine,
     everything: bool,
 ) -> Survey:
@@ -78,22 +90,30 @@ def survey(
     if everything:
         flights |= history.flights
     before = history.load(flights)
-    probed = engine.each_in_python(
-        partial(probe, listing.store, listing.label_store),
-        list(_probes(listing, labels, changes, before)),
-        "Reading headers and labels",
-    )
-    touched = [
-        *probed,
-        *(before[path] for path in [*changes.stale, *changes.removed] if path in before),
-    ]
-    heads = {source.head_checksum for source in touched} - {""}
-    twins = set(where(history.light, "head_checksum", heads)["flight"].to_pylist()) - flights
-    before |= history.load(twins)
+    sources = {path: before[path] for path in before.keys() - changes.removed}
+    read = partial(_probed, listing, labels, engine)
+    sources |= read(before.get(p) or Source(p, flight_of(p), 0, "") for p in changes.stale)
+    if again := read_otherwise(sources, before, changes.stale):
+        sources |= read((sources[path] for path in again), again)
+    labels.close()
+    sources |= with_missing_labels(sources.values(), recipe)
 
-    sources = before | {source.path: source for source in probed}
-    gone = [sources.pop(path) for path in changes.removed]
-    gone += (before[new.path] for new in probed if before.get(new.path, new).version != new.version)
+    touched = [source for path, source in sources.items() if source is not before.get(path)]
+    replaced = [before[each.path] for each in touched if each.path in before]
+    gone = [before[path] for path in changes.removed]
+    heads = {source.head_checksum for source in (*touched, *replaced, *gone)} - {""}
+    gone += (old for old in replaced if old.version != sources[old.path].version)
+    twins = set(where(history.light, "head_checksum", heads)["flight"].to_pylist()) - flights
+    loaded = history.load(twins)
+    before |= loaded
+    sources |= loaded
+    # As in a first run, damage comes to light only when a source's tiles are planned.
+    sources |= {
+        p: replace(s, status="tiled", reason=None)
+        for p, s in sources.items()
+        if s.damage and s.status == "set_aside"
+    }
+    sources |= _unreadable_while_waiting(sources.values(), listing)
     retiring = [_retired(source) for source in gone if source.split]
     return Survey(
         flights=flights | twins,
@@ -109,21 +129,40 @@ def survey(
 
 def _retired(source: Source) -> Source:
     bare = replace(source, labels=None, parts={}, tally={}, lost={}, notes={})
+    bare = replace(bare, evidence={}, notices=())
     return (
         bare if source.status in ("buffer", "duplicate") else bare.set_aside("no longer in SOURCE")
     )
 
 
-def _probes(
-    listing: Listing, labels: LabelFiles, changes: Changes, before: dict[str, Source]
-) -> Iterator[Probe]:
-    catalogue = labels.catalogue(changes.stale)
-    for path, label_stamp in changes.stale.items():
-        known = (
-            replace(before[path], labels=None)
-            if path in before
-            else Source(path, flight_of(path), 0, "")
+def _probed(
+    listing: Listing,
+    labels: LabelFiles,
+    engine: Engine,
+    known: Iterable[Source],
+    flight_evidence: Mapping[str, Evidence] = {},
+) -> dict[str, Source]:
+    bare = [replace(source, labels=None) if source.labels else source for source in known]
+    catalogue = labels.catalogue(source.path for source in bare)
+    tasks = []
+    for source in bare:
+        path = source.path
+        request = catalogue.request(path, flight_evidence.get(path))
+        label_stamp = f"{labels.stamp(path)}/{catalogue.stamp(path)}"
+        tasks.append(Probe(source, listing.images[path], label_stamp, request, labels.own(path)))
+    work = partial(probe, listing.store, listing.label_store)
+    return {s.path: s for s in engine.each_in_python(work, tasks, "Reading headers and labels")}
+
+
+def _unreadable_while_waiting(sources: Iterable[Source], listing: Listing) -> dict[str, Source]:
+    """A waiting flight may have to be cut again, as for a new recipe, from files that are no longer
+    the ones that were read. Without a label stamp, each is read once its flight is ready."""
+    return {
+        s.path: replace(s, label_stamp="").set_aside(f"{s.path}: {_CHANGED_WHILE_WAITING}")
+        for s in sources
+        if s.flight in listing.waiting
+        and (
+            s.path not in listing.images
+            or write_stamp(listing.images[s.path].stamp) != write_stamp(s.stamp)
         )
-        request = catalogue.request(path)
-        yield Probe(known, listing.images[path], label_stamp, request, labels.own(path))
-    labels.keep_remarks(catalogue)
+    }

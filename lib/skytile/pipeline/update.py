@@ -7,13 +7,15 @@ from itertools import islice
 import numpy as np
 
 from skytile.core.advice import Advice, advise
-from skytile.core.classes import ClassMap, extend_classes
+from skytile.core.classes import ClassMap, class_names, extend_classes
+from skytile.core.notices import NoticeGroup, grouped
 from skytile.core.objects import as_xywh
 from skytile.core.recipe import Recipe
-from skytile.core.settings import settings_of
+from skytile.core.settings import recipe_from, settings_of
 from skytile.dataset.claims import Claim
 from skytile.dataset.counts import count
 from skytile.dataset.snapshot import Snapshot
+from skytile.labels import flight_of
 from skytile.pipeline import hints
 from skytile.pipeline.assigning import assign_splits, match_files, splits_have_changed
 from skytile.pipeline.building import Builder, by_flight
@@ -21,18 +23,22 @@ from skytile.pipeline.engine import Engine
 from skytile.pipeline.history import History
 from skytile.pipeline.job import Job
 from skytile.pipeline.label_files import LabelFiles
-from skytile.pipeline.listing import Listing
 from skytile.pipeline.manifesting import Contents, Manifests
+from skytile.pipeline.outcome import FlightChanges
 from skytile.pipeline.refusals import (
     REASONS_SHOWN,
-    losses,
+    guard_against_shrinking,
     reasons_set_aside,
     refusal,
     refuse_bad_sources,
-    refuse_to_shrink,
+    refuse_no_objects,
 )
+from skytile.pipeline.scan import Listing
 from skytile.pipeline.shard_maker import ShardMaker
-from skytile.pipeline.survey import Survey, find_changes, survey
+from skytile.pipeline.survey import Changes, Survey, find_changes, survey
+from skytile.pipeline.unused_files import unused_files
+
+_NOTICES_KEPT = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +47,7 @@ class Prepared:
     shards_written: int
     remarks: Sequence[str]  # that concern this run alone
     advice: Advice | None
+    flights: FlightChanges
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,34 +61,58 @@ class Update:
     def prepare(self) -> Prepared | None:
         """None if there is no dataset yet, and every flight is waiting."""
         job, base = self.job, self.history.snapshot
-        new_recipe = base is not None and base.recipe != settings_of(self.recipe)
+        new_recipe = base is not None and recipe_from(base.recipe) != self.recipe
         known = base.shared_files if base and not new_recipe else {}
         labels = LabelFiles(self.listing, self.recipe, known)
         changes = find_changes(self.listing, labels, self.history, retry=new_recipe)
         if base is None and not changes.stale:
             return None
         everything = new_recipe or job.resplit or job.dry_run
-        found = survey(self.listing, labels, self.history, changes, self.engine, everything)
+        found = survey(
+            self.listing, labels, self.history, changes, self.recipe, self.engine, everything
+        )
         if job.resplit:
             found = found.without_splits()
-        refuse_bad_sources(found.settled, found.sources.values(), strict=job.strict)
+        unread = grouped(unused_files(self.listing, labels, found))
+        refuse_bad_sources(found.settled, found.sources.values(), unread, strict=job.strict)
         if base and not job.allow_shrink:
-            moved = base.source != self.listing.store.url
-            lost = list(losses(found, moved=moved))
-            refuse_to_shrink(lost, base.counts.sources, base.source if moved else None)
+            guard_against_shrinking(found, base, self.listing)
+        refuse_no_objects(found, unread)
         if self.recipe.labels and not len(found.settled) and not found.class_lists:
-            raise refusal(f"--labels {self.recipe.labels} has labels for no image", labels.remarks)
+            said = [*map(str, unread), *labels.remarks]
+            raise refusal(f"--labels {self.recipe.labels} has labels for no image", said)
 
-        classes = extend_classes(base.classes if base else (), found.class_lists, self.recipe)
+        classes = self._classes(found)
+        flights = self._flight_changes(changes)
         split_remarks = self._assign(found)
         remarks = list(hints.on_unheeded_settings(self.recipe, base, found, resplit=job.resplit))
+        remarks += hints.on_former_background(found)
         advice = self._advice(found, classes) if job.dry_run else None
         contents, written = self._write(found, classes)
-        refuse_bad_sources(contents.rows, strict=job.strict)
-        snapshot = self._snapshot(contents, classes, labels, split_remarks)
+        refuse_bad_sources(contents.rows, (), unread, strict=job.strict)
+        snapshot = self._snapshot(contents, classes, labels, split_remarks, unread)
         remarks += hints.on_emptied_splits(base, snapshot)
         remarks += hints.on_reencoded_edges(contents.rows, snapshot, self.recipe)
-        return Prepared(snapshot, written, remarks, advice)
+        return Prepared(snapshot, written, remarks, advice, flights)
+
+    def _classes(self, found: Survey) -> tuple[str, ...]:
+        base = self.history.snapshot
+        known, names = base.classes if base else (), class_names(found.class_lists, self.recipe)
+        vacated = {name for name in known if name.isdecimal()}.difference(names)
+        if vacated:
+            others = self.history.class_lists(outside=found.flights)
+            vacated.difference_update(class_names(others, self.recipe))
+        return extend_classes(known, names, vacated)
+
+    def _flight_changes(self, changes: Changes) -> FlightChanges:
+        before, listing = self.history.flights, self.listing
+        now = set(map(flight_of, listing.ready))
+        touched = set(map(flight_of, [*changes.stale, *changes.removed]))
+        return FlightChanges(
+            added=sorted(now - before),
+            changed_flights=sorted(now & before & touched),
+            removed=sorted(before - now - listing.waiting),
+        )
 
     def _assign(self, found: Survey) -> Sequence[str]:
         """Remarks on the splits. Those of an earlier run stand until the splits change."""
@@ -108,10 +139,15 @@ class Update:
         return manifests.finish(found, maker.made, forget_retired=self.job.resplit), maker.written
 
     def _snapshot(
-        self, contents: Contents, classes: Sequence[str], labels: LabelFiles, said: Sequence[str]
+        self,
+        contents: Contents,
+        classes: Sequence[str],
+        labels: LabelFiles,
+        said: Sequence[str],
+        unread: Sequence[NoticeGroup],
     ) -> Snapshot:
         counts = count(contents.rows, contents.shards, classes)
-        on_labels = hints.on_labels(contents.rows, counts, classes, self.recipe)
+        on_labels = hints.on_labels(contents.rows, counts, classes, self.recipe, unread)
         return Snapshot(
             number=self.history.next_number,
             source=self.listing.store.url,
@@ -119,9 +155,11 @@ class Update:
             recipe=settings_of(self.recipe),
             classes=tuple(classes),
             counts=counts,
-            remarks=(*on_labels, *self.listing.remarks, *labels.remarks),
+            remarks=(*on_labels, *labels.remarks),
             split_remarks=tuple(said),
             set_aside=dict(islice(reasons_set_aside(contents.rows).items(), REASONS_SHOWN)),
+            unread=tuple(unread[:_NOTICES_KEPT]),
+            unread_files=sum(group.count for group in unread if group.kind != "rows"),
             shards=contents.shards,
             tiles=tuple(shard.manifest for shard in contents.shards),
             sources=contents.sources,

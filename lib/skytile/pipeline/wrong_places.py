@@ -3,19 +3,12 @@
 import re
 from collections.abc import Collection
 
+from skytile.core.suffixes import is_archive, is_video
 from skytile.dataset.layout import is_own_file
 from skytile.storage import Store
 
 _PATTERN = re.compile(r"[*?]")
-_PACKED = {
-    (".zip", ".7z", ".rar", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst"): "unpack {} first",
-    (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".mts"): "extract the frames of {} first",
-}
-
-
-def is_packed(path: str) -> bool:
-    """An archive or a video."""
-    return any(map(path.lower().endswith, _PACKED))
+_PACKED = {is_archive: "unpack {} first", is_video: "extract the frames of {} first"}
 
 
 def why_empty(location: str, store: Store) -> str:
@@ -34,7 +27,7 @@ def why_no_images(role: str, paths: Collection[str]) -> str:
 
 
 def how_to_unpack(paths: Collection[str]) -> str:
-    for suffixes, advice in _PACKED.items():
-        if packed := [path for path in paths if path.lower().endswith(suffixes)]:
+    for is_packed, advice in _PACKED.items():
+        if packed := list(filter(is_packed, paths)):
             return "; " + advice.format(min(packed))
     return ""

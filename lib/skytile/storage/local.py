@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 from skytile.core.errors import StorageError, UsageError
 from skytile.storage.durability import WriteBack, is_network_mount, never_retried, sync_folder
 from skytile.storage.retry import retrying
-from skytile.storage.store import BROKEN_LINK, Chunks, Entry, Sink, Store
+from skytile.storage.store import BROKEN_LINK, Chunks, Entry, Sink, Store, write_stamp
 
 # A file being written, or left by a process that was killed, is its final name plus this.
 UNFINISHED = re.compile(r"\.[0-9a-f]{32}\.part$")
@@ -88,7 +88,7 @@ class LocalStore(Store):
                         file.seek(start)
                     data = file.readall() if stop is None else _read_fully(file, stop - start)
                     # After reading, so that a write in the meantime is noticed too.
-                    if stamp is not None and _stamp(os.fstat(file.fileno())) != stamp:
+                    if stamp and _write_stamp(os.fstat(file.fileno())) != write_stamp(stamp):
                         raise self.changed(path)
                     return data
             except FileNotFoundError:
@@ -155,8 +155,13 @@ def _read_fully(file: FileIO, size: int) -> bytes:
     return data
 
 
-def _stamp(status: os.stat_result) -> str:
+def _write_stamp(status: os.stat_result) -> str:
     return f"{status.st_size}-{status.st_mtime_ns}"
+
+
+def _stamp(status: os.stat_result) -> str:
+    # Files from one archive share a time, and often a size, so a rename must show too.
+    return f"{_write_stamp(status)}@{status.st_ctime_ns}"
 
 
 @contextmanager

@@ -20,7 +20,12 @@ BROKEN_LINK_TEXT = "is a link to a file that does not exist"
 
 class Entry(NamedTuple):
     size: int
-    stamp: str  # differs after any write to the file
+    stamp: str  # differs after any write to the file, and when another file takes its name
+
+
+def write_stamp(stamp: str) -> str:
+    """A disk's stamps end in the time of the last rename or chmod. This is the part before it."""
+    return stamp.partition("@")[0]
 
 
 class Store(ABC):

@@ -1,6 +1,7 @@
 """COCO. The driver only sorts annotations by image; each image's are parsed on its worker."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,12 +13,25 @@ from skytile.core.errors import BadFileError
 from skytile.core.header import Header
 from skytile.core.objects import Outline
 from skytile.labels.label_file import LabelFile, quoted
-from skytile.labels.masks import mask_outline
-from skytile.labels.records import NOT_LABELS, UNUSABLE_OUTLINES, Draft, Format, Shared, error_at
+from skytile.labels.records import (
+    NOT_LABELS,
+    UNUSABLE_OUTLINES,
+    Draft,
+    Format,
+    Refusal,
+    Shared,
+    check_object_count,
+    error_at,
+)
+from skytile.labels.rle import mask_outline
 from skytile.labels.shapes import NO_CORNERS, ObjectList, turned_box, usable_rings
 
 _Id = int | float | str | None
+_Flag = bool | float | None
 _UNIT = "annotation"
+# Categories that are no class. Camera-trap files mark an empty image with the second kind.
+_IGNORE_REGION = re.compile(r"_*ignored?(?:[-_ ]?regions?)?_*", re.IGNORECASE)
+_NOTHING = re.compile(r"empty|blank", re.IGNORECASE)
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -38,6 +52,11 @@ class _Link(msgspec.Struct, gc=False):
     category_id: Any = None
 
 
+class _Boxed(msgspec.Struct, gc=False):
+    category_id: Any = None
+    bbox: Any = None
+
+
 class _Mask(msgspec.Struct, gc=False):
     counts: str | list[int]
 
@@ -47,9 +66,9 @@ class _Annotation(msgspec.Struct, gc=False):
     bbox: list[float] | None = None
     bbox_mode: Any = None  # Detectron2's, where 0 means two corners
     segmentation: Any = None
-    iscrowd: bool | None = None
-    ignore: bool | None = None
-    difficult: bool | None = None
+    iscrowd: _Flag = None
+    ignore: _Flag = None
+    difficult: _Flag = None
     attributes: Any = None
 
 
@@ -59,7 +78,8 @@ _ANNOTATION = msgspec.json.Decoder(_Annotation, strict=False)
 @dataclass(frozen=True, slots=True)
 class _Classes:
     names: tuple[str, ...]
-    index: dict[str, int]  # by category id
+    index: dict[str, int]  # by category id; -1 for ignore regions
+    nothing: frozenset[str] = frozenset()  # ids that, without a box, say that the image is empty
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,20 +92,25 @@ class _Slice:
 
     def draft(self, header: Header) -> Draft:
         shapes = ObjectList()
-        category = []
+        category, positions = [], []
         unusable = 0
         for position, raw in zip(self.positions, self.annotations, strict=True):
             try:
                 annotation = _ANNOTATION.decode(raw)
+                has_shape = annotation.bbox or annotation.segmentation
+                if not has_shape and _key(annotation.category_id) in self.classes.nothing:
+                    continue
                 category.append(self._category(annotation))
-                unusable += _add(shapes, annotation, header)
+                positions.append(position)
+                unusable += _add(shapes, annotation, header, is_region=category[-1] < 0)
             except (ValueError, RecursionError) as error:
-                raise error_at(self.path, _UNIT, position, f"{error}; correct it") from None
+                message = str(error) if ";" in str(error) else f"{error}; correct it"
+                raise error_at(self.path, _UNIT, position, message) from None
         return Draft(
             self.path,
             shapes.objects(category),
             self.classes.names,
-            self.positions,
+            positions,
             _UNIT,
             listed=True,
             size=self._size(),
@@ -107,15 +132,7 @@ class _Slice:
             raise BadFileError(f"{self.path}: {size} is not an image's size; correct it") from None
 
 
-@dataclass(frozen=True, slots=True)
-class _Clash:
-    message: str
-
-    def draft(self, header: Header) -> Draft:
-        raise BadFileError(self.message)
-
-
-class _Slices(Mapping[str, _Slice | _Clash]):
+class _Slices(Mapping[str, _Slice | Refusal]):
     """Copies an image's annotations out of the file only when they are asked for."""
 
     def __init__(self, file: LabelFile, links: list[_Link], classes: _Classes) -> None:
@@ -137,19 +154,26 @@ class _Slices(Mapping[str, _Slice | _Clash]):
             len(found) for key, found in self._rows.items() if key not in self._owners
         )
 
-    def __getitem__(self, name: str) -> _Slice | _Clash:
+    def __getitem__(self, name: str) -> _Slice | Refusal:
         images = self._images[name]
         keys = {_key(image.id) for image in images}
         used = [key for key in keys if key in self._rows]
         if any(len(self._owners[key]) > 1 for key in used):
-            return _Clash(f"{self._path}: {quoted(name)} has another image's id; give each its own")
+            return self._refusal(f"{quoted(name)} has another image's id; give each its own")
         if len(used) > 1:
-            return _Clash(f"{self._path}: lists {quoted(name)} twice, with annotations; remove one")
+            return self._refusal(f"lists {quoted(name)} twice, with annotations; remove one")
         if self.strays and self.strays == len(self._raw):
-            return _Clash(f"{self._path}: no annotation's image_id is in 'images'; correct the ids")
+            return self._refusal("no annotation's image_id is in 'images'; correct the ids")
         rows = sorted(self._rows[used[0]]) if used else []
+        try:
+            check_object_count(self._path, len(rows))
+        except BadFileError as error:
+            return Refusal(error)
         annotations = [bytes(self._raw[row - 1]) for row in rows]
         return _Slice(self._path, self._classes, images[0], rows, annotations)
+
+    def _refusal(self, message: str) -> Refusal:
+        return Refusal(BadFileError(f"{self._path}: {message}"))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._images)
@@ -167,11 +191,14 @@ def read(file: LabelFile) -> Shared | None:
     used = set(map(_key, {link.category_id for link in links if isinstance(link.category_id, _Id)}))
     if used == {"None"} and b'"caption"' in file.data:
         return NOT_LABELS
-    classes, remarks = _classes(file.member("categories", list[_Category] | None) or [], used)
+    categories = file.member("categories", list[_Category] | None) or []
+    classes, remarks = _classes(categories, used)
+    if classes.nothing:
+        classes = _without_unboxed(classes, file.member("annotations", list[_Boxed]))
     slices = _Slices(file, links, classes)
-    if slices.strays:
-        remarks.append(f"has annotations whose image_id is not in 'images': {slices.strays:,}")
-    return Shared(file.path, "coco", entries=slices, remarks=remarks)
+    strays = f"has annotations whose image_id is not in 'images': {slices.strays:,}"
+    unused = [strays] if slices.strays else []
+    return Shared(file.path, "coco", entries=slices, remarks=remarks, unused=unused)
 
 
 def _classes(categories: list[_Category], used: set[str]) -> tuple[_Classes, list[str]]:
@@ -192,8 +219,24 @@ def _classes(categories: list[_Category], used: set[str]) -> tuple[_Classes, lis
         elif name:
             named[_key(each.id)].add(name)
     by_id = {key: min(names) for key, names in named.items() if len(names) == 1}
-    position = {name: index for index, name in enumerate(dict.fromkeys(by_id.values()))}
-    return _Classes(tuple(position), {key: position[name] for key, name in by_id.items()}), remarks
+    nothing = frozenset(key for key, name in by_id.items() if _NOTHING.fullmatch(name))
+    regions = {key for key, name in by_id.items() if _IGNORE_REGION.fullmatch(name)}
+    return _numbered(by_id, regions, nothing & used), remarks
+
+
+def _numbered(by_id: dict[str, str], regions: set[str], nothing: frozenset[str]) -> _Classes:
+    names = tuple(dict.fromkeys(name for key, name in by_id.items() if key not in regions))
+    position = {name: index for index, name in enumerate(names)}
+    index = {key: -1 if key in regions else position[name] for key, name in by_id.items()}
+    return _Classes(names, index, nothing)
+
+
+def _without_unboxed(classes: _Classes, annotations: list[_Boxed]) -> _Classes:
+    """`empty` stays a class only where it has boxes, as it has among parking spaces."""
+    unboxed = classes.nothing - {_key(each.category_id) for each in annotations if each.bbox}
+    names = (*classes.names, "")
+    by_id = {key: names[index] for key, index in classes.index.items() if key not in unboxed}
+    return _numbered(by_id, {key for key, name in by_id.items() if not name}, unboxed)
 
 
 def _key(given: _Id) -> str:
@@ -201,9 +244,19 @@ def _key(given: _Id) -> str:
     return str(given).removesuffix(".0")
 
 
-def _add(shapes: ObjectList, annotation: _Annotation, header: Header) -> bool:
+def _is_crowd(annotation: _Annotation) -> bool:
+    """CVAT sets `iscrowd` on every mask that is drawn with its brush, and adds `attributes`."""
+    attributes = annotation.attributes
+    if isinstance(attributes, dict) and isinstance(annotation.segmentation, dict):
+        return bool(attributes.get("is_crowd") or attributes.get("iscrowd"))
+    return bool(annotation.iscrowd)
+
+
+def _add(shapes: ObjectList, annotation: _Annotation, header: Header, is_region: bool) -> bool:
     """Add one object. Return whether it had an outline that could not be used."""
-    ignored = bool(annotation.iscrowd or annotation.ignore)
+    # X-AnyLabeling writes its `difficult` as `ignore: 1`, and pycocotools scores such an object.
+    # Sets that mark regions, as TinyPerson does, write `ignore: true`.
+    ignored = is_region or _is_crowd(annotation) or annotation.ignore is True
     bbox = annotation.bbox
     traced = bool(annotation.segmentation) and not (ignored and bbox)
     outline = _outline(annotation.segmentation, header) if traced else []
@@ -217,6 +270,11 @@ def _add(shapes: ObjectList, annotation: _Annotation, header: Header) -> bool:
         if isinstance(attributes, dict) and (degrees := attributes.get("rotation")):
             radians = math.radians(msgspec.convert(degrees, float, strict=False))
             xyxy, corners = (), turned_box(xyxy, radians)
+    elif bbox and len(bbox) == 5:
+        raise ValueError(
+            f"bbox is {quoted(bbox)}, whose fifth number may be an angle; "
+            "give each turned box as its four corners in `segmentation`, with no bbox"
+        )
     elif bbox or not outline:
         raise ValueError(f"bbox is {quoted(bbox)}, and should be [x, y, width, height]")
     shapes.add(
@@ -224,7 +282,7 @@ def _add(shapes: ObjectList, annotation: _Annotation, header: Header) -> bool:
         outline=outline,
         corners=corners,
         ignored=ignored,
-        difficult=bool(annotation.difficult),
+        difficult=bool(annotation.difficult or (annotation.ignore and not ignored)),
     )
     return traced and not outline
 

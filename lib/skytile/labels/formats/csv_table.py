@@ -10,7 +10,9 @@ from skytile.core.errors import BadFileError
 from skytile.core.suffixes import is_image
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile
-from skytile.labels.records import Format, Shared
+from skytile.labels.limits import MAX_TABLE_ROWS
+from skytile.labels.records import TRACKS, Format, Shared
+from skytile.labels.signs import are_tracks
 from skytile.labels.tables.columns import find_columns, hint_at_labels, hint_at_log
 from skytile.labels.tables.rows import Row
 from skytile.labels.tables.table import read_table, refuse_if_labels
@@ -35,11 +37,16 @@ def read(file: LabelFile) -> Shared | None:
             except ValueError as error:
                 raise file.error(line, str(error)) from None
             if columns:
+                file.check_lines(MAX_TABLE_ROWS + line)
                 rows = _rows(file, mark, line, headings)
                 return read_table(file, columns, rows, "line", commas_likely=mark == ";")
-    if not is_text:
-        likely = any([_JSON_CELLS.search(file.glimpse), *map(_looks_like_labels, tops.values())])
-        refuse_if_labels(file, next(filter(None, head), ""), likely)
+    if is_text or paths.is_log(file.path):
+        return None
+    if are_tracks(file):
+        raise file.error(None, TRACKS)
+    likely = any([_JSON_CELLS.search(file.glimpse), *map(_looks_like_labels, tops.values())])
+    first_rows = (next(filter(None, top), []) for top in tops.values())
+    refuse_if_labels(file, max(first_rows, key=len), likely)
     return None
 
 
@@ -72,17 +79,30 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 
 def _looks_like_labels(top: list[list[str]]) -> bool:
-    """Images with four numbers each are labels under strange headings, unless they are a log."""
+    """Whether rows under strange headings, or none, give a name and then places in pixels."""
     if any(map(hint_at_labels, top)):
         return True
-    headings = [row for row in top if row and not any(map(_NUMBER.fullmatch, row))]
+    rows = list(filter(None, top))
+    headings = [row for row in rows if not any(map(_NUMBER.fullmatch, row))]
+    if any(map(hint_at_log, headings)):
+        return False
+    if headings:
+        return any(
+            _names_image(row) and _count(_NUMBER, row) >= max(4, len(row) - 4) for row in rows
+        )
     # Without headings to go by, fractions are likelier to be latitudes than pixels.
-    number = _NUMBER if headings else _WHOLE_NUMBER
-    return not any(map(hint_at_log, headings)) and any(
-        sum(bool(number.fullmatch(cell)) for cell in row) >= max(4, len(row) - 4)
-        and any(is_image(cell.strip()) for cell in row)
-        for row in top
+    return any(
+        _count(_NUMBER, row) < len(row) and _count(_WHOLE_NUMBER, row) >= max(2, len(row) - 2)
+        for row in rows
     )
+
+
+def _names_image(row: list[str]) -> bool:
+    return any(is_image(cell.strip()) for cell in row)
+
+
+def _count(pattern: re.Pattern[str], row: list[str]) -> int:
+    return sum(bool(pattern.fullmatch(cell)) for cell in row)
 
 
 FORMAT = Format((".csv", ".tsv", ".txt"), read)

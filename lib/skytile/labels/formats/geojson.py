@@ -14,6 +14,8 @@ from skytile.labels import paths
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.records import (
     NOT_LABELS,
+    OUTSIDE,
+    POINTS_AND_LINES,
     UNNAMED_CLASS,
     Draft,
     Format,
@@ -27,6 +29,7 @@ from skytile.labels.shapes import ObjectList
 from skytile.labels.tables.columns import class_column
 
 _UNIT = "feature"
+_NO_POLYGONS = "has only points or lines, which are not read; buffer them into polygons"
 _FEW_CLASSES = 50
 _LONGITUDE_LATITUDE = "EPSG:4326"
 
@@ -71,12 +74,13 @@ class _Layer:
             # Camera frames often lie beside the orthomosaic that was made from them.
             if self.surely_labels and header.geotag is None:
                 raise UnclearFileError(
-                    f"{self.path}: is in map coordinates, but the image has no georeference; "
-                    "use the GeoTIFF that was labelled"
+                    f"{self.path}: is placed by a georeference, and the image has none in its own "
+                    "file (world files are not read); for map coordinates use a GeoTIFF of it, "
+                    "and export pixel coordinates as COCO or a CSV table"
                 )
             return None
         if self.without_area and not self.given:
-            raise UnclearFileError(f"{self.path}: has no polygons; buffer its points into some")
+            raise UnclearFileError(f"{self.path}: {_NO_POLYGONS}")
         pixels = self._in_pixels(header.georeference)
         rows = self._rows_over(pixels, header)
         if not rows and not self.whole:
@@ -92,10 +96,7 @@ class _Layer:
             spans = (slice(*self.ring_starts[ring : ring + 2]) for ring in rings)
             shapes.add(outline=[pixels[span].ravel().tolist() for span in spans])
         index = {name: index for index, name in enumerate(self.names)}
-        notes = {
-            "boxes outside the image discarded": len(self.given) - len(rows),
-            "points and lines passed over": self.without_area,
-        }
+        lost = {OUTSIDE: len(self.given) - len(rows), POINTS_AND_LINES: self.without_area}
         return Draft(
             self.path,
             shapes.objects([index[self.given[row]] for row in rows]),
@@ -103,7 +104,7 @@ class _Layer:
             [self.positions[row] for row in rows],
             _UNIT,
             numbered=are_ids(self.names),
-            notes=notes if self.whole else {},
+            lost=lost if self.whole else {},
         )
 
     def _rows_over(self, pixels: Floats, header: Header) -> list[int]:
@@ -158,6 +159,7 @@ def read(file: LabelFile) -> Shared | None:
         entry=layer,
         mapped=replace(layer, whole=False),
         remarks=remarks if layer.names == (UNNAMED_CLASS,) else (),
+        features=len(features) if layer.surely_labels else 0,
     )
 
 

@@ -7,7 +7,7 @@ import msgspec
 
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile, quoted
-from skytile.labels.records import Draft, Format, Shared, error_at, index_names
+from skytile.labels.records import POINTS_AND_LINES, Draft, Format, Shared, error_at, index_names
 from skytile.labels.shapes import ObjectList, bounds_of
 
 _UNIT = "shape"
@@ -43,7 +43,9 @@ def read(file: LabelFile) -> Shared | None:
             key = (shape.label, shape.group_id) if grouped else position
             groups.setdefault(key, (position, []))[1].append(shape)
     if listed and not groups:
-        raise file.error(None, "has only points and lines; draw rectangles or polygons")
+        raise file.error(
+            None, "has only points and lines, which are not read; labels must have an area"
+        )
     shapes = ObjectList()
     for position, parts in groups.values():
         try:
@@ -59,10 +61,8 @@ def read(file: LabelFile) -> Shared | None:
         [position for position, _ in groups.values()],
         _UNIT,
         size=(width, height),
-        notes={"points and lines passed over": sum(s.kind in _WITHOUT_AREA for s in listed)},
+        lost={POINTS_AND_LINES: sum(s.kind in _WITHOUT_AREA for s in listed)},
     )
-    if file.own:
-        return Shared(file.path, "labelme", entry=draft)
     image = file.member("imagePath", str | None) or paths.stem_of(file.path)
     return Shared(file.path, "labelme", entries={image: draft})
 

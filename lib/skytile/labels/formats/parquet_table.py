@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from skytile.labels.label_file import LabelFile, over_limit
-from skytile.labels.limits import MAX_FILE_BYTES
+from skytile.labels.limits import MAX_FILE_BYTES, MAX_TABLE_ROWS
 from skytile.labels.records import Format, Shared
 from skytile.labels.tables.columns import Columns, find_columns, hint_at_labels
 from skytile.labels.tables.rows import Row
-from skytile.labels.tables.table import check_row_count, read_table, refuse_if_labels
+from skytile.labels.tables.table import read_table, refuse_if_labels
 
 _WKB_POLYGONS = (b"\1\3\0\0\0", b"\1\6\0\0\0", b"\0\0\0\0\3", b"\0\0\0\0\6")
 
@@ -17,13 +17,16 @@ def read(file: LabelFile) -> Shared | None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    if file.blob.size > MAX_FILE_BYTES:
+        raise file.error(None, over_limit(MAX_FILE_BYTES))
     try:
         table = pq.ParquetFile(pa.BufferReader(file.data))
         headings = table.schema_arrow.names
         if not (columns := find_columns(headings)):
-            refuse_if_labels(file, ", ".join(headings), hint_at_labels(headings))
+            refuse_if_labels(file, headings, hint_at_labels(headings))
             return None
-        check_row_count(file, table.metadata.num_rows)
+        if table.metadata.num_rows > MAX_TABLE_ROWS:
+            raise file.error(None, f"is over the limit of {MAX_TABLE_ROWS:,} rows; divide it")
         return read_table(file, columns, _rows(file, table, headings, columns), "row")
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         cause = str(error).strip().partition("\n")[0]

@@ -1,33 +1,44 @@
 """Labels in formats that are not read. Saying so keeps their images from passing as unlabelled."""
 
+import re
+
+from skytile.core.suffixes import is_image
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile
-from skytile.labels.records import Format, Shared
-from skytile.labels.signs import shows_labels, starts_with_box
+from skytile.labels.records import EXPORT, TRACKS, Format, Shared
+from skytile.labels.signs import are_tracks, is_log, shows_labels, starts_with_box
 
-_EXPORT = "export the labels as COCO, YOLO, Pascal VOC or a CSV table"
-_MARKUP = (".json", ".geojson", ".jsonl", ".ndjson", ".xml")
+_MARKUP = (".json", ".geojson", ".jsonl", ".ndjson", ".odgt", ".xml")
 _SHEETS = (".xlsx", ".xls", ".ods")
-_LAYERS = (".shp", ".gpkg")
+_LAYERS = (".shp", ".gpkg", ".fgb")
+_POINTS = ".pnt"
+_UNKNOWN = "is in no label format that is read"
 
 
 def read(file: LabelFile) -> Shared | None:
     suffix = paths.suffix_of(file.path)
+    is_list = suffix == ".txt" and not file.own and starts_with_box(file) and not is_log(file)
     if suffix in _MARKUP and (paths.says_labels(file.path, depth=1) or shows_labels(file)):
-        remedy = _EXPORT
-    elif suffix == ".txt" and not file.own and _speaks_for_many(file) and starts_with_box(file):
-        remedy = f"name it after its image, or {_EXPORT}"
+        cause = f"{_UNKNOWN}; {EXPORT}"
+    elif is_list and are_tracks(file):
+        cause = TRACKS
+    elif is_list and _speaks_for_many(file):
+        cause = f"lists boxes in no label format that is read; {EXPORT}"
     elif suffix in _SHEETS and paths.says_labels(file.path, depth=1):
-        remedy = "save it as CSV"
+        cause = f"{_UNKNOWN}; save it as CSV"
     elif suffix in _LAYERS and not paths.is_boundary(file.path):
         remedy = "convert it with `ogr2ogr labels.geojson FILE`, or move it if it is not labels"
+        cause = f"{_UNKNOWN}; {remedy}"
+    elif suffix == _POINTS:
+        cause = "holds DotDotGoose's points, which are not read; labels must be boxes or outlines"
     else:
         return None
-    return Shared(file.path, problem=f"{file.path}: is in no label format that is read; {remedy}")
+    return Shared(file.path, problem=f"{file.path}: {cause}")
 
 
 def _speaks_for_many(file: LabelFile) -> bool:
-    return paths.is_shared_text(file.path) and not paths.is_document(file.path)
+    names_images = any(is_image(re.split(r"[\s,;]", row)[0]) for row in file.early_rows)
+    return (names_images or paths.is_shared_text(file.path)) and not paths.is_document(file.path)
 
 
-FORMAT = Format((*_MARKUP, ".txt", *_SHEETS, *_LAYERS), read, last_resort=True)
+FORMAT = Format((*_MARKUP, ".txt", *_SHEETS, *_LAYERS, _POINTS), read, last_resort=True)

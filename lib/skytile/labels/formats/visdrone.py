@@ -1,7 +1,6 @@
 """VisDrone: left, top, width, height, score, category, truncation, occlusion."""
 
 import re
-from itertools import islice
 
 import numpy as np
 
@@ -30,7 +29,7 @@ _EARLY_ROWS = 5
 
 
 def read(file: LabelFile) -> Shared | None:
-    if not (file.own and any(map(_is_visdrone, islice(file.rows.values(), _EARLY_ROWS)))):
+    if not (file.own and any(map(_is_visdrone, file.early_rows[:_EARLY_ROWS]))):
         return None
     lines = {position: line for position, line in file.rows.items() if _cells(line)}
     rows = np.array([_fields(file, *row) for row in lines.items()])

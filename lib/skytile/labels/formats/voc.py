@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from skytile.core.objects import Outline
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile, quoted
-from skytile.labels.records import UNUSABLE_OUTLINES, Draft, Format, Shared, index_names
+from skytile.labels.records import EXPORT, UNUSABLE_OUTLINES, Draft, Format, Shared, index_names
 from skytile.labels.shapes import ObjectList, bounds_of, turned_box, usable_rings
 from skytile.labels.tables.cells import is_true
 
@@ -30,12 +30,14 @@ def read(file: LabelFile) -> Shared | None:
     shapes = ObjectList()
     given = []
     unusable = 0
+    # Label Studio counts from zero, and signs its files.
+    first = 0 if _text(root, "owner/name", "?") == "Label Studio" else 1
     for line, element in zip(lines, elements, strict=True):
         try:
             given.append(_text(element, "name"))
-            unusable += _add(shapes, element)
+            unusable += _add(shapes, element, first)
         except ValueError as error:
-            raise file.error(line, f"{error}; correct this <object>") from None
+            raise file.error(line, f"is not Pascal VOC: {error}; correct it, or {EXPORT}") from None
     try:
         size = _number(root, "size/width", "0"), _number(root, "size/height", "0")
     except ValueError as error:
@@ -43,14 +45,12 @@ def read(file: LabelFile) -> Shared | None:
     names, category = index_names(given)
     notes = {UNUSABLE_OUTLINES: unusable}
     draft = Draft(file.path, shapes.objects(category), names, lines, size=size, notes=notes)
-    if file.own:
-        return Shared(file.path, "voc", entry=draft)
     image = _text(root, "filename", paths.stem_of(file.path))
     return Shared(file.path, "voc", entries={image: draft})
 
 
-def _add(shapes: ObjectList, element: "Element") -> bool:
-    """Add one object. Return whether it had an outline that could not be used."""
+def _add(shapes: ObjectList, element: "Element", first: int) -> bool:
+    """Add one object, whose pixels count from `first`. Return whether its outline was no use."""
     add = partial(shapes.add, difficult=is_true(_text(element, "difficult", "0")))
     if element.find("robndbox") is not None:  # roLabelImg's oriented box
         x, y, width, height, radians = (
@@ -64,10 +64,10 @@ def _add(shapes: ObjectList, element: "Element") -> bool:
         add(outline=outline)
         return False
     x0, y0, x1, y1 = (_number(element, f"bndbox/{tag}") for tag in ("xmin", "ymin", "xmax", "ymax"))
-    xyxy = _zero_based(x0), _zero_based(y0), x1, y1
+    xyxy = _zero_based(x0, first), _zero_based(y0, first), x1, y1
     # Some tools count a polygon from 1, like its box, and others from 0.
     if outline and bounds_of(outline)[:2] == (x0, y0) and min(x0, y0) >= 1:
-        outline = [[value - 1 for value in part] for part in outline]
+        outline = [[value - first for value in part] for part in outline]
     # CVAT gives a turned rectangle as the unturned box and an angle.
     if degrees := _number(element, "attributes/attribute[name='rotation']/value", "0"):
         add(corners=turned_box(xyxy, math.radians(degrees)), outline=outline)
@@ -91,9 +91,9 @@ def _outline(element: "Element") -> Outline:
     return usable_rings(parts)
 
 
-def _zero_based(start: float) -> float:
+def _zero_based(start: float, first: int) -> float:
     # A tool that wrote 0 counts from zero, and meant the image's edge.
-    return 0 if 0 <= start < 1 else start - 1
+    return 0 if 0 <= start < first else start - first
 
 
 def _text(element: "Element", path: str, default: str = "") -> str:

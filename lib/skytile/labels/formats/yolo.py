@@ -5,75 +5,83 @@ from dataclasses import dataclass
 import numpy as np
 
 from skytile.core.arrays import Floats
+from skytile.core.errors import BadFileError
 from skytile.core.header import Header
 from skytile.core.objects import Objects
-from skytile.labels.keypoints import have_visibility_of_2, judge_by_shape
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.limits import MAX_CLASSES
-from skytile.labels.records import Draft, Format, Shared, index_names
+from skytile.labels.records import EXPORT, NOT_LABELS, Draft, Format, Refusal, Shared, index_names
 from skytile.labels.shapes import NO_CORNERS, ObjectList
+from skytile.labels.signs import is_prose
+from skytile.labels.yolo_rows import (
+    BOX_FIELDS,
+    Evidence,
+    Reading,
+    evidence_of,
+    reading_of,
+)
 
 # A shape may hang over the image's edge, but a value past this is in pixels.
 _LARGEST_FRACTION = 2.0
-_BOX_FIELDS = 6  # at most: a class, four numbers and a confidence
+_AS_CORNERS = "give each turned box as its four corners"
 _TO_CORNERS = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]])
 
 
 @dataclass(frozen=True, slots=True)
 class _Rows:
     file: LabelFile
+    rows: list[list[float]]
+    evidence: Evidence
 
     def draft(self, header: Header) -> Draft:
-        lines = self.file.rows
-        rows = [self._numbers(number, line) for number, line in lines.items()]
-        notes = {}
-        only_boxes = max(map(len, rows), default=0) <= _BOX_FIELDS
-        if not only_boxes and self._end_in_keypoints(rows):
-            rows, only_boxes = [row[:5] for row in rows], True
-            notes["rows whose keypoints were passed over"] = len(rows)
-        notes["rows whose confidence column was passed over"] = sum(len(r) % 2 == 0 for r in rows)
+        rows, reading, notes = self.rows, self._reading(), {}
+        if reading == "poses":
+            notes["rows whose keypoints were passed over"] = sum(len(r) > BOX_FIELDS for r in rows)
+            rows = [row[:5] for row in rows]
+        notes["rows whose confidence column was passed over"] = self._confidences(rows)
         ids, category = index_names([int(row[0]) for row in rows])
-        if only_boxes:
-            objects = Objects.of(_boxes([row[1:5] for row in rows], header), category)
-        else:
+        if reading == "polygons":
             objects = self._shapes(rows, header).objects(category)
-        names = tuple(map(str, ids))
-        return Draft(self.file.path, objects, names, list(lines), numbered=True, notes=notes)
-
-    def _end_in_keypoints(self, rows: list[list[float]]) -> bool:
-        if self.file.keypoints or have_visibility_of_2(rows):
-            return True
-        if self.file.hint in ("yolo-polygon", "yolo-obb"):
-            return False
-        verdict = judge_by_shape([row for row in rows if len(row) > _BOX_FIELDS])
-        if verdict == "unclear":
-            raise self.file.error(
-                None,
-                "its rows may be boxes with keypoints, or polygons; "
-                "add kpt_shape to data.yaml, or choose --label-format yolo-polygon",
-            )
-        return verdict == "pose"
-
-    def _numbers(self, number: int, line: str) -> list[float]:
-        try:
-            row = list(map(float, line.split()))
-        except ValueError:
-            raise self.file.error(number, _why_not_numbers(line)) from None
-        if len(row) < 5:
-            fault = f"has {len(row)} fields; a YOLO row is class, centre x, centre y, width, height"
-        elif max(row[1:5]) > _LARGEST_FRACTION or (
-            len(row) > _BOX_FIELDS and max(row[5:]) > _LARGEST_FRACTION
-        ):
-            fault = "is in pixels; YOLO needs fractions of the image's width and height"
-            if len(row) > 8:
-                fault += ", and DOTA with numbered classes needs --label-format dota"
-        elif not (row[0].is_integer() and 0 <= row[0] < MAX_CLASSES):
-            fault = f"has class {row[0]:g}; use a whole number from 0"
-        elif len(row) % 2 == 0 and not (0 <= row[-1] <= 1 or have_visibility_of_2([row])):
-            fault = "has a last field that is neither a coordinate nor a confidence; remove it"
         else:
-            return row
-        raise self.file.error(number, f"{quoted(line)} {fault}")
+            objects = Objects.of(_boxes([row[1:5] for row in rows], header), category)
+        names, lines = tuple(map(str, ids)), list(self.file.rows)
+        return Draft(self.file.path, objects, names, lines, numbered=True, notes=notes)
+
+    def _reading(self) -> Reading:
+        file = self.file
+        if not self.evidence:
+            return "boxes"
+        reading = reading_of(self.evidence, file.flight_evidence or self.evidence)
+        if reading == "may be angles":
+            raise file.error(
+                None,
+                "its sixth values may be angles, as other rows of its flight have ones that are "
+                f"no confidence; {_AS_CORNERS}",
+            )
+        if reading == "boxes":
+            return reading
+        if file.keypoints or file.hint == "yolo-pose":
+            return "poses" if file.keypoints or reading != "polygons" else reading
+        if reading == "poses or polygons":
+            if file.hint in ("yolo-polygon", "yolo-obb"):
+                return "polygons"
+            raise file.error(
+                None,
+                "its rows may be boxes with keypoints, or polygons, and no file of its flight "
+                "shows which; add kpt_shape to data.yaml, or choose with --label-format yolo-pose "
+                "or yolo-polygon",
+            )
+        return reading
+
+    def _confidences(self, rows: list[list[float]]) -> int:
+        count = 0
+        for number, row in zip(self.file.rows, rows, strict=True):
+            if len(row) % 2 == 0:
+                count += 1
+                if not 0 <= row[-1] <= 1:
+                    fault = f"its last field, {row[-1]:g}, is no confidence and may be an angle"
+                    raise self.file.error(number, f"{fault}; {_AS_CORNERS}")
+        return count
 
     def _shapes(self, rows: list[list[float]], header: Header) -> ObjectList:
         # Four points may be an oriented box or an outline. Unless told which, they are both.
@@ -82,7 +90,7 @@ class _Rows:
         oriented = hint == "yolo-obb" or (four_points and hint != "yolo-polygon")
         shapes = ObjectList()
         for row in rows:
-            if len(row) <= _BOX_FIELDS:
+            if len(row) <= BOX_FIELDS:
                 shapes.add(_boxes([row[1:5]], header)[0].tolist())
                 continue
             pairs = zip(row[1::2], row[2::2], strict=False)
@@ -91,6 +99,24 @@ class _Rows:
             outlined = hint != "yolo-obb" or corners is NO_CORNERS
             shapes.add(outline=[points] if outlined else None, corners=corners)
         return shapes
+
+
+def _numbers(file: LabelFile, number: int, line: str) -> list[float]:
+    try:
+        row = list(map(float, line.split()))
+    except ValueError:
+        raise file.error(number, _why_not_numbers(line)) from None
+    if len(row) < 5:
+        fault = f"has {len(row)} fields; a YOLO row is class, centre x, centre y, width, height"
+    elif max(row[1:5] if len(row) <= BOX_FIELDS else row[1:]) > _LARGEST_FRACTION:
+        fault = f"is in pixels, so it is not YOLO and does not say what its columns are; {EXPORT}"
+        if len(row) > 8:
+            fault += ". DOTA with numbered classes needs --label-format dota"
+    elif not (row[0].is_integer() and 0 <= row[0] < MAX_CLASSES):
+        fault = f"has class {row[0]:g}; use a whole number from 0"
+    else:
+        return row
+    raise file.error(number, f"{quoted(line)} {fault}")
 
 
 def _boxes(rows: list[list[float]], header: Header) -> Floats:
@@ -106,12 +132,20 @@ def _why_not_numbers(line: str) -> str:
     elif len(rest) == 4 and all(field.replace(".", "").isdigit() for field in rest):
         fault = f"has class {quoted(first)}; use its number in the class list, from 0"
     else:
-        fault = "is not a YOLO, DOTA or VisDrone row; remove or correct it"
+        fault = f"is not a YOLO, DOTA or VisDrone row; remove it if it is no label, or {EXPORT}"
     return f"{quoted(line)} {fault}"
 
 
 def read(file: LabelFile) -> Shared | None:
-    return Shared(file.path, "yolo", entry=_Rows(file)) if file.own else None
+    if not file.own:
+        return None
+    try:
+        rows = [_numbers(file, number, line) for number, line in file.rows.items()]
+    except BadFileError as error:
+        # A pilot's note may be named after its image too.
+        return NOT_LABELS if is_prose(file) else Shared(file.path, "yolo", entry=Refusal(error))
+    evidence = evidence_of(rows)
+    return Shared(file.path, "yolo", entry=_Rows(file, rows, evidence), evidence=evidence)
 
 
 FORMAT = Format((".txt",), read, last_resort=True)

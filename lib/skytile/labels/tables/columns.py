@@ -12,7 +12,7 @@ Kind = Literal["xyxy", "corner", "centre", "point", "quad", "bounds", "box", "sh
 # In each list, earlier spellings win. Case, spaces, punctuation and units do not count.
 _IMAGE = (
     "imagepath imagefile imagefilename imagename filename filepath imgpath imgname imgfile image "
-    "img file path photo picture imageurl imageid imgid frame"
+    "img file path photo picture imageurl imageid imgid images frame"
 )
 _CLASS = (
     "classname labelname categoryname label class category species classlabel objectclass "
@@ -81,8 +81,7 @@ def find_columns(headings: Sequence[str]) -> Columns | None:
         rest = ["" if index in geometry else key for index, key in enumerate(keys)]
         columns = Columns(
             len(keys),
-            # Roboflow's predictions have this column, and give centres as x and y.
-            "centre" if kind == "point" and "detectionid" in keys else kind,
+            _kind_by_tool(keys) if kind == "point" else kind,
             geometry,
             image=_find(keys, _IMAGE),
             label=label,
@@ -98,13 +97,25 @@ def find_columns(headings: Sequence[str]) -> Columns | None:
     return None
 
 
+def _kind_by_tool(keys: Sequence[str]) -> Kind:
+    """What `x` and `y` are in Roboflow's predictions, and in the exports of Make Sense."""
+    if "detectionid" in keys:
+        return "centre"
+    return "corner" if {"labelname", "bboxx", "imagename"}.issubset(keys) else "point"
+
+
+def hint_at_points(headings: Sequence[str]) -> bool:
+    keys = list(map(_key, headings))
+    named = _find(keys, _IMAGE) is not None or _find(keys, _CLASS) is not None
+    return named and {"x", "y"}.issubset(keys) and not hint_at_log(keys)
+
+
 def hint_at_labels(headings: Sequence[str]) -> bool:
     """Whether a table with no usable box is still likely to be labels."""
     keys = [_BOX_PREFIX.sub("", _key(heading)) for heading in headings]
     edges = {"xmin", "ymin", "xmax", "ymax", "x1", "y1", "x2", "y2"}.intersection(keys)
-    named = _find(keys, _IMAGE) is not None and _find(keys, _CLASS) is not None
     masks = {"encodedpixels", "rle"}.intersection(keys)
-    return bool(masks) or len(edges) > 1 or (named and "x" in keys and not hint_at_log(keys))
+    return bool(masks) or len(edges) > 1 or hint_at_points(keys)
 
 
 def hint_at_log(headings: Sequence[str]) -> bool:

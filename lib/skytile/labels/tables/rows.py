@@ -6,14 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from skytile.core.arrays import Floats
-from skytile.core.errors import BadFileError
 from skytile.core.header import Header
-from skytile.core.objects import Objects, as_xywh
+from skytile.core.objects import Objects
 from skytile.labels.label_file import quoted
-from skytile.labels.records import UNNAMED_CLASS, Draft, are_ids, error_at
+from skytile.labels.records import UNNAMED_CLASS, Draft, are_ids, check_object_count, error_at
 from skytile.labels.shapes import ObjectList, is_ring
-from skytile.labels.tables.boxes import CORNER_OR_CENTRE, Reading, corners_of, fit_only_as_centres
+from skytile.labels.tables.boxes import Reading, corners_of
 from skytile.labels.tables.cells import cell, is_blank, is_true, number, shape
 from skytile.labels.tables.columns import Columns
 
@@ -28,7 +26,6 @@ class Table:
     unit: str
     columns: Columns
     reading: Reading
-    outermost: Floats  # (n, 4) some boxes of all images, if the reading is only likely
     fractions: bool  # of the image, rather than pixels
     decimal_mark: str | None
     names: tuple[str, ...]
@@ -42,6 +39,7 @@ class Rows:
 
     def draft(self, header: Header) -> Draft:
         table = self.table
+        check_object_count(table.path, len(self.rows))
         shapes = ObjectList()
         category, positions = [], []
         for position, cells in self.rows:
@@ -57,14 +55,6 @@ class Rows:
             category.append(table.index[name])
             positions.append(position)
         objects = shapes.objects(category)
-        assumed = len(objects) if table.reading == "likely xywh" else 0
-        # One image's boxes may show what all the table's are, if its images are of one size.
-        if assumed and any(
-            fit_only_as_centres(boxes, header.size)
-            for boxes in (as_xywh(objects.xyxy), table.outermost)
-        ):
-            cause = f"has boxes that would leave a {header.width}x{header.height} image"
-            raise BadFileError(f"{table.path}: {cause}, so {CORNER_OR_CENTRE}")
         return Draft(
             table.path,
             objects,
@@ -73,7 +63,6 @@ class Rows:
             table.unit,
             numbered=are_ids(table.names),
             size=self._size(objects),
-            notes={"boxes whose x and y were taken for the top left corner": assumed},
         )
 
     def _add(self, shapes: ObjectList, cells: Sequence[str], header: Header) -> None:
@@ -103,6 +92,8 @@ class Rows:
             add(corners_of(parts[0], table.reading))
         elif parts and all(map(is_ring, parts)):
             add(outline=parts)
+        elif given[0].upper().startswith(("POINT", "MULTIPOINT")):
+            raise ValueError(f"{quoted(given[0])} is a point; labels must be boxes or outlines")
         else:
             raise ValueError(f"{quoted(given[0])} is neither a box nor a polygon; correct it")
 

@@ -1,18 +1,18 @@
 """Looks over a whole table: which rows are each image's, and how its numbers are to be read."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 import numpy as np
 
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile, quoted
-from skytile.labels.limits import FARTHEST_PX, MAX_TABLE_ROWS
+from skytile.labels.limits import FARTHEST_PX
 from skytile.labels.records import Shared, error_at
-from skytile.labels.tables.boxes import outermost, reading_of
+from skytile.labels.tables.boxes import reading_of
 from skytile.labels.tables.cells import cell, decimal_mark, shape
-from skytile.labels.tables.columns import Columns
+from skytile.labels.tables.columns import Columns, hint_at_points
 from skytile.labels.tables.rows import Row, Rows, Table, class_of, has_geometry
 
 _SAMPLE_ROWS = 1000
@@ -26,8 +26,7 @@ def read_table(
     by_image: dict[str, list[Row]] = defaultdict(list)
     sample: list[list[str]] = []
     given = set()
-    for count, row in enumerate(rows, 1):
-        check_row_count(file, count)
+    for row in rows:
         position, cells = row
         image = cell(cells, columns.image)
         if has_geometry(cells, columns):
@@ -43,14 +42,13 @@ def read_table(
     fractions = any(value % 1 for value in values) and max(values) <= _LARGEST_FRACTION
     boxes = np.array([each for each in numbers if len(each) == 4]).reshape(-1, 4)
     boxes = boxes[(abs(boxes) < FARTHEST_PX).all(axis=1)]
-    reading = reading_of(file, columns.kind, boxes, fractions)
+    reading = reading_of(file, columns.kind, boxes)
     names = tuple(sorted(given - {""}))
     table = Table(
         path=file.path,
         unit=unit,
         columns=columns,
         reading=reading,
-        outermost=outermost(boxes) if reading == "likely xywh" else boxes[:0],
         fractions=fractions,
         decimal_mark=decimal_mark(chain.from_iterable(sample), commas_likely),
         names=names,
@@ -62,26 +60,26 @@ def read_table(
     if not by_image:
         remarks.append("has no rows")
     if reading == "centre" and columns.kind != "centre" and file.hint != "table-centre":
-        remarks.append("has x and y that look like the centres of boxes, and were read so")
+        remarks.append("has x and y that end in .5 just where a side is odd, so they are centres")
     if columns.image is None:
         return Shared(file.path, "table", entry=Rows(table, by_image[""]), remarks=remarks)
     entries = {name: Rows(table, held) for name, held in by_image.items() if name}
     return Shared(file.path, "table", entries=entries, remarks=remarks)
 
 
-def refuse_if_labels(file: LabelFile, heading: str, likely: bool) -> None:
+def refuse_if_labels(file: LabelFile, headings: Sequence[str], likely: bool) -> None:
     """A table with no box in it is a log, unless its name or its columns say otherwise."""
-    if likely or paths.says_labels(file.path, depth=1):
-        raise file.error(
-            1,
-            f"has no box among its columns ({quoted(heading)}); "
-            "head them image, xmin, ymin, xmax, ymax and label, or move it if it is not labels",
-        )
-
-
-def check_row_count(file: LabelFile, count: int) -> None:
-    if count > MAX_TABLE_ROWS:
-        raise file.error(None, f"has over {MAX_TABLE_ROWS:,} rows; divide it into smaller files")
+    if not (likely or paths.says_labels(file.path, depth=1)):
+        return
+    shown = quoted(",".join(headings))
+    if hint_at_points(headings):
+        raise file.error(1, f"has points and no box ({shown}); labels must be boxes or outlines")
+    raise file.error(
+        1,
+        f"has no box among the columns that its first row names ({shown}); head them as what "
+        "they are, such as image, label, xmin, ymin, xmax and ymax, or left, top, width and "
+        "height. Points are not read. If it is not labels, move it",
+    )
 
 
 def _numbers(texts: list[str]) -> list[float]:

@@ -8,9 +8,10 @@ from skytile.core.errors import BadFileError
 from skytile.core.hashing import digest
 from skytile.core.source import HEAD_BYTES, Source, head_checksum
 from skytile.dataset.shards import checksum_of
-from skytile.labels import MAX_FILE_BYTES, Request, too_large
+from skytile.labels import Request
+from skytile.pipeline.label_files import label_blob
 from skytile.storage import Entry, Store, StoredBlob
-from skytile.storage.store import BROKEN_LINK, BROKEN_LINK_TEXT
+from skytile.storage.store import BROKEN_LINK, BROKEN_LINK_TEXT, write_stamp
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -23,14 +24,6 @@ class Probe:
 
 
 def probe(store: Store, label_store: Store, task: Probe) -> Source:
-    def read_labels(path: str) -> bytes:
-        entry = task.label_files[path]
-        if entry.size == BROKEN_LINK:
-            raise BadFileError(f"{path}: {BROKEN_LINK_TEXT}")
-        if entry.size > MAX_FILE_BYTES:
-            raise BadFileError(too_large(path).problem)
-        return StoredBlob(label_store, path, *entry).read()
-
     source = replace(
         task.source,
         size=task.image.size,
@@ -38,6 +31,9 @@ def probe(store: Store, label_store: Store, task: Probe) -> Source:
         label_stamp=task.label_stamp,
         given_split=task.request.given_split,
         labels=None,
+        damage=None,
+        evidence={},
+        notices=(),
         status="tiled",
         reason=None,
     )
@@ -47,10 +43,13 @@ def probe(store: Store, label_store: Store, task: Probe) -> Source:
     except BadFileError as error:
         return _as_new_file(source).set_aside(f"{source.path}: {error}")
     assert source.header
-    try:
-        return replace(source, labels=task.request.resolve(source.header, read_labels))
-    except BadFileError as error:
-        return source.set_aside(str(error))
+    finding = task.request.resolve(
+        source.header, lambda path: label_blob(label_store, path, task.label_files[path])
+    )
+    source = replace(
+        source, labels=finding.labels, evidence=finding.evidence, notices=finding.notices
+    )
+    return source.set_aside(finding.problem) if finding.problem else source
 
 
 def _with_header(store: Store, source: Source, before: Source) -> Source:
@@ -61,9 +60,12 @@ def _with_header(store: Store, source: Source, before: Source) -> Source:
     blob = replace(blob, head=head)
     start = head_checksum(source.size, head)
     # Copying or touching a file gives it a new stamp, and should not cost new shards.
-    if before.checksum and start == before.head_checksum and checksum_of(blob) == before.checksum:
+    if start == before.head_checksum and (
+        write_stamp(source.stamp) == write_stamp(before.stamp)
+        or (before.checksum and checksum_of(blob) == before.checksum)
+    ):
         return source
-    version = digest(source.stamp, start)
+    version = digest(write_stamp(source.stamp), start)
     new = _as_new_file(source)
     return replace(new, header=images.probe(blob), version=version, head_checksum=start)
 

@@ -1,27 +1,33 @@
 """The images and label files that SOURCE holds now."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from posixpath import basename, splitext
+from functools import cached_property
+from posixpath import basename
 from typing import Any
 
 from skytile.core.errors import SkytileError
 from skytile.core.hashing import digest
+from skytile.core.notices import Notice, grouped, notice
 from skytile.core.recipe import Recipe
-from skytile.core.suffixes import is_image, is_unsupported_image
+from skytile.core.suffixes import is_archive, is_image, is_unsupported_image, is_video
+from skytile.core.text import printable
 from skytile.dataset.layout import is_own_file
-from skytile.labels import flight_of, is_label_file, may_list_classes
-from skytile.pipeline.wrong_places import how_to_unpack, is_packed, why_empty, why_no_images
+from skytile.labels import READER_VERSION, flight_of, is_label_file, may_list_classes
+from skytile.labels.mask_images import masks_among
+from skytile.labels.paths import is_document
+from skytile.pipeline.passed_over import passed_over
+from skytile.pipeline.wrong_places import how_to_unpack, why_empty, why_no_images
 from skytile.storage import Entry, Store, file_at, open_store
 from skytile.storage.store import BROKEN_LINK, BROKEN_LINK_TEXT
 
 # Dot files, and the litter of macOS, Synology and Windows, where thumbnails pass for images.
 _HIDDEN = re.compile(r"/(?:\.|__MACOSX/|@eaDir/|#recycle/|~\$)")
+_MASK = "is a label mask, and no picture; masks are not read, so export them as COCO"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Listing:
     store: Store
     only: str | None  # the image, where SOURCE is a single one
@@ -30,7 +36,27 @@ class Listing:
     label_files: dict[str, Entry]
     class_lists: set[str]  # label files that are in SOURCE although the rest are not
     waiting: set[str]  # flights without their ready marker
-    remarks: list[str]
+    notices: list[Notice]  # of the files that are neither images nor label files
+
+    @cached_property
+    def ready(self) -> list[str]:
+        """The images of the flights that are not waiting."""
+        if not self.waiting:
+            return list(self.images)
+        return [image for image in self.images if flight_of(image) not in self.waiting]
+
+    @cached_property
+    def _flights(self) -> set[str]:
+        return set(map(flight_of, self.images))
+
+    def is_waiting(self, file: str) -> bool:
+        """Whether the nearest flight at or above the file's folder is."""
+        if not self.waiting:
+            return False
+        flight = flight_of(file)
+        while flight and flight not in self._flights and flight not in self.waiting:
+            flight = flight.rpartition("/")[0]
+        return flight in self.waiting
 
     @property
     def digest(self) -> str:
@@ -38,12 +64,13 @@ class Listing:
         lines = (
             "\0".join([f"{path}\0{entry[1]}" for path, entry in each.items()]) for each in files
         )
-        return digest(*lines, sorted(self.waiting), self.remarks)
+        return digest(*lines, sorted(self.waiting), self.notices, READER_VERSION)
 
 
 def _folder_and_file(location: str, options: Mapping[str, Any]) -> tuple[Store, str | None]:
     """The folder at a location, and the name of the file if the location is a single one."""
-    if any(kind(location) for kind in (is_image, is_label_file, is_unsupported_image, is_packed)):
+    kinds = (is_image, is_label_file, is_unsupported_image, is_video, is_archive)
+    if any(kind(location) for kind in kinds):
         parent, name = file_at(location, options)
         if name in parent.list(deep=False):
             return parent, name
@@ -58,8 +85,11 @@ def list_flights(
     everything = store.list(deep=only is None)
     if not everything:
         raise SkytileError(f"{role} {store.url} {why_empty(location, store)}")
-    files, remarks = _visible(everything, store, dest)
+    files, notices = _visible(everything, store, dest)
     images = _those(files, is_image, only)
+    for path in sorted(masks_among(images)):
+        del images[path]
+        notices.append(notice(path, _MASK, "labels"))
 
     if recipe.labels:
         same_kind = recipe.labels.partition("://")[0] == store.url.partition("://")[0]
@@ -71,15 +101,29 @@ def list_flights(
         class_lists = set(filter(may_list_classes, files))
         label_files = dict(sorted([*label_files.items(), *((p, files[p]) for p in class_lists)]))
 
-    remarks += _passed_over(files.keys() - images.keys() - label_files.keys())
+    others = [path for path in files if not is_image(path) and only in (None, path)]
+    notices += passed_over(
+        path
+        for path in others
+        if not (is_label_file(path) or basename(path) == recipe.ready_marker)
+    )
+    if recipe.labels:
+        notices += (
+            notice(path, "is not read, as --labels names another place", "other")
+            for path in others
+            if is_label_file(path)
+            and not (path in class_lists or is_document(path))
+            and not f"{store.url_of(path)}/".startswith(f"{recipe.labels.rstrip('/')}/")
+        )
     if not images:
         cause = why_no_images(role, [only] if only else everything)
-        raise SkytileError(" ".join([role, store.url_of(only or ""), cause, *remarks]))
+        said = (str(group) for group in grouped(notices)[:3])
+        raise SkytileError(" ".join([role, store.url_of(only or ""), cause, *said]))
     waiting = set()
     if recipe.ready_marker:
         ready = {flight_of(path) for path in everything if basename(path) == recipe.ready_marker}
         waiting = set(map(flight_of, images)) - ready
-    return Listing(store, only, images, label_store, label_files, class_lists, waiting, remarks)
+    return Listing(store, only, images, label_store, label_files, class_lists, waiting, notices)
 
 
 def _named_labels(
@@ -103,30 +147,28 @@ def _those(
 
 def _visible(
     files: dict[str, Entry], store: Store, dest: Store
-) -> tuple[dict[str, Entry], list[str]]:
-    """Without hidden files or a dataset's; and remarks on others that had to be left out."""
+) -> tuple[dict[str, Entry], list[Notice]]:
+    """Without hidden files or a dataset's; and notices of others that had to be left out."""
     paths = [path for path in files if not _HIDDEN.search("/" + path) and not is_own_file(path)]
-    remarks = []
+    notices = []
     inner = dest.url_of("x")[:-1].removeprefix(store.url_of("x")[:-1])
     if inner and dest.url.startswith(store.url):
-        if in_dest := sum(path.startswith(inner) and is_image(path) for path in paths):
-            remarks.append(f"Passed over {in_dest:,} images that lie inside {dest.url}.")
+        in_dest = (path for path in paths if path.startswith(inner) and is_image(path))
+        notices += [notice(printable(path), f"lies inside {dest.url}", "other") for path in in_dest]
         paths = [path for path in paths if not path.startswith(inner)]
-    named = [path for path in paths if path.isascii() or not re.search("[\ud800-\udfff]", path)]
-    if unnamed := len(paths) - len(named):
-        remarks.append(f"Passed over {unnamed:,} files whose names are not UTF-8; rename them.")
+    named = []
+    for path in paths:
+        if path.isascii() or not re.search("[\ud800-\udfff]", path):
+            named.append(path)
+        else:
+            text = "its name is not UTF-8; rename it"
+            notices.append(
+                notice(printable(path), text, "labels" if is_label_file(path) else "other")
+            )
     for path in named:
         # It may stand for a folder of flights or labels, on a disk that is not mounted.
         if files[path].size == BROKEN_LINK and not (is_image(path) or is_label_file(path)):
             raise SkytileError(
                 f"{store.url_of(path)} {BROKEN_LINK_TEXT}; mount that, or remove the link"
             )
-    return {path: files[path] for path in sorted(named)}, remarks
-
-
-def _passed_over(paths: Iterable[str]) -> list[str]:
-    kinds = Counter(splitext(path)[1].lower() for path in paths if is_unsupported_image(path))
-    return [
-        f"Passed over {count:,} {kind} files, which cannot be read; convert them to JPEG or TIFF."
-        for kind, count in sorted(kinds.items())
-    ]
+    return {path: files[path] for path in sorted(named)}, sorted(notices)
