@@ -8,7 +8,7 @@ from skytile.core.errors import SkytileError, StorageError, UsageError
 if TYPE_CHECKING:
     from skytile.api import Dataset, open, tile
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Dataset", "SkytileError", "StorageError", "UsageError", "open", "tile"]
 
 

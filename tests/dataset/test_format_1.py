@@ -28,7 +28,7 @@ def test_it_opens_whole(snapshot):
 
 
 def test_its_false_background_is_put_right_by_the_next_run(tmp_path):
-    """Two of these eight images have a label file. Format 1 took the others, and a mask, as empty."""
+    """Two of eight images have a label file. 0.2.0 took the others, and a mask, as empty."""
     folder = shutil.copytree(FIXTURE / "half_labelled", tmp_path / "copy")
     source, dest = folder / "flights", folder / "set"
     before = {path: row["split"] for path, row in source_rows(dest).items()}
