@@ -138,7 +138,11 @@ def test_changes_are_counted_and_named(report, tmp_path):
             id="no tiles",
         ),
         pytest.param(
-            one([(0, 1, 1, 9, 9)]), {"drop_class": "0"}, "tiles", "no objects", id="only background"
+            one([(0, 1, 1, 9, 9)]),
+            {"drop_class": "cow"},
+            "tiles",
+            "no objects",
+            id="only background",
         ),
         pytest.param(
             one([(0, 9, 9, 9.4, 9.4), (0, 0, 0, 2, 2)]),
