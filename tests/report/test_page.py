@@ -76,6 +76,13 @@ def test_what_was_left_out_comes_with_reasons(report):
     assert "1 source left out as identical" in text
 
 
+def test_no_loss_is_claimed_only_while_every_label_is_used(report):
+    assert "No object was lost" in report(one([(0, 5, 5, 20, 20)])).text("left-out")
+    text = report({"train/<b>gone.txt": yolo([(0, 5, 5, 20, 20)])}).text("left-out")
+    assert "No object was lost" not in text
+    assert "1 file not used train/<b>gone.txt" in text
+
+
 @pytest.mark.parametrize("settings", [{}, {"format": "parquet", "scales": "0.5"}], ids=str)
 @pytest.mark.parametrize("fate", ["gone", "replaced"])
 def test_without_source_its_picture_is_made_of_tiles(report, tmp_path, settings, fate):

@@ -12,6 +12,7 @@ from skytile.core.advice import advise
 from skytile.core.errors import SkytileError, UsageError
 from skytile.core.progress import Progress, silent
 from skytile.core.text import printable
+from skytile.dataset.losses import nothing_was_lost
 from skytile.dataset.reader import Reader
 from skytile.report.census import take_census
 from skytile.report.changes import changes
@@ -70,6 +71,7 @@ def write_report(
         name=data.store.url.rstrip("/").rpartition("/")[2],
         snapshot=data.snapshot,
         counts=data.snapshot.counts,
+        nothing_lost=nothing_was_lost(data.snapshot.counts, data.snapshot.unread),
         recipe=recipe,
         overlap=overlap,
         sources=census.sources,
