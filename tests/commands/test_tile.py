@@ -6,7 +6,8 @@ import sys
 import pytest
 
 import skytile
-from skytile.commands import JOBS, main
+from skytile.commands import JOBS, main, verify
+from skytile.core.recipe import Recipe
 from skytile.pipeline.job import job_from
 from support.flights import ROOT, contents, flight, put, run_job
 
@@ -52,6 +53,19 @@ def test_a_wrong_flag_is_refused_before_any_work(cli, tmp_path, flags, hint):
     assert (code, out) == (2, "")
     assert hint in error
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("wrong", [{"edge": "nonsense"}, {"tile": 0}, {"quality": 0}, {"codec": 1}])
+def test_a_recipe_checks_itself(wrong):
+    with pytest.raises(skytile.UsageError, match=f"--{next(iter(wrong))} is"):
+        Recipe(**wrong)
+
+
+def test_every_job_reads_storage_options_from_the_environment_alike(cli, monkeypatch):
+    monkeypatch.setenv("SKYTILE_DEST_OPTION", "anon=true, client_name=a b")
+    expected = {"anon": True, "client_name": "a b"}
+    assert job_from({"source": "a", "dest": "b"}).dest_option == expected
+    assert verify.command.make_context("verify", ["b"]).params["dest_option"] == expected
 
 
 @pytest.mark.parametrize("job", [("verify",), ("prune", "--keep=1"), ("audit",)])

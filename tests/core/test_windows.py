@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from skytile.core.recipe import PRESETS
-from skytile.core.settings import recipe_from
+from skytile.core.recipe import PRESETS, recipe_from
 from skytile.core.windows import grid
 
 GRIDS = {

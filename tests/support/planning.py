@@ -3,7 +3,7 @@
 from skytile.core.header import Header
 from skytile.core.objects import Labels, Objects
 from skytile.core.plan import plan_flight
-from skytile.core.settings import recipe_from
+from skytile.core.recipe import recipe_from
 from skytile.core.source import Source
 from skytile.pipeline.samples import records_of
 

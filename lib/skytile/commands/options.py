@@ -5,24 +5,39 @@ from typing import Any
 
 import click
 
-from skytile.core.settings import parse_setting, storage_options
+from skytile.core.settings import (
+    STORAGE_OPTIONS,
+    SWITCH,
+    Setting,
+    flag_of,
+    storage_help,
+    variable_of,
+)
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def _parsed(context: click.Context, option: click.Parameter, value: Any) -> Any:
-    return parse_setting(str(option.name), value, (storage_options, "NAME=VALUE"))
+def flag(name: str, setting: Setting, **options: Any) -> Decorator:
+    """Its value is as typed, and None or () if the flag is not given."""
+    kind, spelling = setting.kind, flag_of(name)
+    if kind is SWITCH:
+        text = f"{setting.help}{'  [on]' if setting.default else ''}"
+        return click.option(f"{spelling}/--no-{spelling[2:]}", default=None, help=text, **options)
+    default = "" if setting.default in (None, ()) else f"  [{setting.default}]"
+    text = f"{setting.help}{' Repeatable.' if kind.repeatable else ''}{default}"
+    return click.option(
+        spelling, metavar=kind.metavar, multiple=kind.repeatable, help=text, **options
+    )
 
 
 def storage_option(place: str) -> Decorator:
-    return click.option(
-        f"--{place.lower()}-option",
-        metavar="NAME=VALUE",
-        multiple=True,
-        envvar=f"SKYTILE_{place}_OPTION",
-        callback=_parsed,
-        help=f"An fsspec option for {place}, such as profile=raw or endpoint_url=URL. Repeatable.",
-    )
+    """Its value is parsed, and falls back on the environment as that of `tile` does."""
+    name = f"{place.lower()}_option"
+
+    def parsed(context: click.Context, option: click.Parameter, value: Any) -> Any:
+        return STORAGE_OPTIONS.read(name, value or variable_of(name) or ())
+
+    return flag(name, Setting(STORAGE_OPTIONS, (), storage_help(place)), callback=parsed)
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

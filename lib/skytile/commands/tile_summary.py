@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from skytile.commands.output import counted, size_text, table
-from skytile.core.accounting import DROPPED
 from skytile.core.text import first_few
+from skytile.dataset.losses import nothing_was_lost
 from skytile.dataset.snapshot import Counts
 from skytile.pipeline.outcome import Outcome
 
@@ -74,18 +74,13 @@ def _losses(outcome: Outcome, counts: Counts) -> Iterator[str]:
     if counts.lost:
         yield f"In no tile: {counted(outcome.lost_objects, 'object')}"
         yield from (f"{count:>9,} {reason}" for reason, count in counts.lost.items())
-    elif counts.objects and _all_labels_were_used(outcome, counts):
+    elif counts.objects and nothing_was_lost(counts, outcome.unread):
         yield "No object was lost."
     if outcome.set_aside:
         yield f"Set aside: {counted(outcome.set_aside, 'source')}"
         yield from (f"  {reason}" for reason in dict.fromkeys(outcome.reasons))
         if outcome.set_aside > len(outcome.reasons):
             yield "  The sources manifest and `skytile report` give the reason for each."
-
-
-def _all_labels_were_used(outcome: Outcome, counts: Counts) -> bool:
-    unread = any(group.loses_labels for group in outcome.unread)
-    return not (unread or outcome.set_aside or DROPPED in counts.notes)
 
 
 def _unread(outcome: Outcome) -> Iterator[str]:

@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from skytile.core.classes import ClassMap
 from skytile.core.errors import SkytileError, UsageError
 from skytile.core.objects import Objects
-from skytile.core.recipe import SPLIT_SPELLINGS, SPLITS, UNLABELLED
-from skytile.core.settings import recipe_from
+from skytile.core.recipe import SPLIT_SPELLINGS, SPLITS, UNLABELLED, recipe_from
 from skytile.core.source import HEAD_BYTES, Source, head_checksum
 from skytile.dataset.manifests import TILES, joined, read_manifest, read_manifests
 from skytile.dataset.sample import Tile

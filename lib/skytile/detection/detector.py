@@ -15,8 +15,7 @@ from skytile.core.errors import UsageError
 from skytile.core.grid import Grid
 from skytile.core.header import Header, scaled_size
 from skytile.core.objects import as_xyxy
-from skytile.core.recipe import Recipe
-from skytile.core.settings import recipe_from
+from skytile.core.recipe import Recipe, recipe_from
 from skytile.core.windows import grid
 from skytile.detection.detections import Detections
 from skytile.detection.devices import choose_device, memory_reported

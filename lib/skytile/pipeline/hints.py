@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 
 from skytile.core.accounting import TAKEN_AS_EMPTY, TURNED
 from skytile.core.notices import NoticeGroup
-from skytile.core.recipe import SPLITS, UNLABELLED, Recipe
-from skytile.core.settings import settings_of
+from skytile.core.recipe import SPLITS, UNLABELLED, Recipe, settings_of
 from skytile.core.source import MIXED
 from skytile.core.text import first_few
 from skytile.core.windows import ALIGN_PX

@@ -2,60 +2,74 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
 
 from skytile.core.errors import StorageError, UsageError
-from skytile.core.recipe import PRESETS, Recipe
+from skytile.core.recipe import PRESETS, Recipe, recipe_from
 from skytile.core.settings import (
-    RECIPE_SETTINGS,
+    STORAGE_OPTIONS,
     SWITCH,
-    Parser,
+    Kind,
+    Setting,
     number,
     one_of,
-    parse_setting,
-    recipe_from,
-    storage_options,
+    optional,
+    parse_fields,
+    setting,
+    settings_in,
+    storage_help,
+    variable_of,
 )
 from skytile.storage import file_at, open_store, spelt_out
 
-_LOCATION = (spelt_out, "a path or a URL")
-_OPTIONS = (storage_options, "NAME=VALUE")
-# Unlike the recipe, these are not remembered from one run to the next.
-_RUN_SETTINGS: dict[str, tuple[Parser, str]] = {
-    "source": _LOCATION,
-    "dest": _LOCATION,
-    "source_option": _OPTIONS,
-    "dest_option": _OPTIONS,
-    "engine": one_of("auto", "local", "ray"),
-    "workers": (number(1, 1_000_000, whole=True), "1 or more"),
-    "dry_run": SWITCH,
-    "strict": SWITCH,
-    "allow_shrink": SWITCH,
-    "resplit": SWITCH,
-}
-_NAMES = (*RECIPE_SETTINGS, *_RUN_SETTINGS, "preset", "config")
+_LOCATION = Kind(spelt_out, "LOCATION", "a path or a URL")
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    """Unlike the recipe, these settings are not remembered from one run to the next."""
+
     source: str
     dest: str
     asked: Mapping[str, Any]  # the settings of the recipe that the user named
-    source_option: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    dest_option: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    engine: str = "auto"
-    workers: int | None = None
-    dry_run: bool = False
-    strict: bool = False
-    allow_shrink: bool = False
-    resplit: bool = False
+    source_option: Mapping[str, Any] = setting(STORAGE_OPTIONS, (), storage_help("SOURCE"))
+    dest_option: Mapping[str, Any] = setting(STORAGE_OPTIONS, (), storage_help("DEST"))
+    engine: str = setting(
+        one_of("auto", "local", "ray"), "auto", "Ray in a Ray job, else this process."
+    )
+    workers: int | None = setting(
+        Kind(optional(number(1, 1_000_000, whole=True)), "N", "1 or more"),
+        None,
+        "Cores to use; all by default.",
+    )
+    dry_run: bool = setting(SWITCH, False, "Print the plan, and write nothing.")
+    strict: bool = setting(
+        SWITCH, False, "Fail if any source is set aside, or any label goes unused."
+    )
+    allow_shrink: bool = setting(
+        SWITCH, False, "Let this run remove more than half of the sources or objects."
+    )
+    resplit: bool = setting(SWITCH, False, "Draw every source's split anew.")
+
+    def __post_init__(self) -> None:
+        parse_fields(self)
 
     def recipe(self, remembered: Mapping[str, Any]) -> Recipe:
         recipe = recipe_from({**remembered, **self.asked})
         # As a later run will find it again: absolute, and without credentials.
         return replace(recipe, labels=recipe.labels and open_store(recipe.labels).url)
+
+
+# Every flag of `tile`. The last two only say where other settings come from.
+SETTINGS = {
+    **settings_in(Recipe),
+    **settings_in(Job),
+    "preset": Setting(one_of(*PRESETS), None, "A named recipe."),
+    "config": Setting(replace(_LOCATION, metavar="FILE"), None, "YAML with these same names."),
+}
+_NAMES = ("source", "dest", *SETTINGS)
 
 
 def uses_ray(engine: str) -> bool:
@@ -65,24 +79,30 @@ def uses_ray(engine: str) -> bool:
 
 def job_from(given: Mapping[str, Any], fallback_config: str | None = None) -> Job:
     """First found wins: what is given, the environment, the config file, the preset."""
-    variables = {name: os.environ.get(f"SKYTILE_{name.upper()}") for name in _NAMES}
-    settings = {name: value for name, value in variables.items() if value}
+    settings: dict[str, Any] = {name: value for name in _NAMES if (value := variable_of(name))}
     settings |= _known({name: value for name, value in given.items() if value is not None}, "")
     if "config" in settings:
         settings = _read_config(settings["config"]) | settings
     if "source" not in settings and fallback_config:
         settings = _read_config(fallback_config) | settings
     if "preset" in settings:
-        settings = PRESETS[parse_setting("preset", settings["preset"], one_of(*PRESETS))] | settings
+        settings = PRESETS[SETTINGS["preset"].kind.read("preset", settings["preset"])] | settings
     for name in ("source", "dest"):
         if not settings.get(name):
             raise UsageError(f"{name.upper()} is missing; try `skytile tile demo: out/demo`")
 
-    def parsed(rules: Mapping[str, tuple[Parser, str]]) -> dict[str, Any]:
-        named = rules.keys() & settings.keys()
-        return {name: parse_setting(name, settings[name], rules[name]) for name in sorted(named)}
-
-    return Job(asked=parsed(RECIPE_SETTINGS), **parsed(_RUN_SETTINGS))
+    asked = {
+        name: each.kind.read(name, settings[name])
+        for name, each in settings_in(Recipe).items()
+        if name in settings
+    }
+    source, dest = (_LOCATION.read(name, settings[name]) for name in ("source", "dest"))
+    return Job(
+        source,
+        dest,
+        asked,
+        **{name: settings[name] for name in settings_in(Job) if name in settings},
+    )
 
 
 def _known(settings: Mapping[Any, Any], place: str) -> dict[str, Any]:

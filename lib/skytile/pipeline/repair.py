@@ -11,7 +11,7 @@ from msgspec import structs
 from skytile.core.errors import SkytileError
 from skytile.core.parts import Part, in_shard_order
 from skytile.core.progress import Progress
-from skytile.core.settings import recipe_from
+from skytile.core.recipe import recipe_from
 from skytile.core.source import Source
 from skytile.dataset.layout import name_in
 from skytile.dataset.manifests import read_manifest

@@ -8,8 +8,7 @@ from msgspec import structs
 
 from skytile.core.errors import ChangedFileError, SkytileError, StorageError
 from skytile.core.progress import Progress
-from skytile.core.recipe import Recipe
-from skytile.core.settings import recipe_from
+from skytile.core.recipe import Recipe, recipe_from
 from skytile.core.text import first_few
 from skytile.core.threads import usable_cores
 from skytile.dataset.card import refresh_card

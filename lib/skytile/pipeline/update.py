@@ -10,8 +10,7 @@ from skytile.core.advice import Advice, advise
 from skytile.core.classes import ClassMap, class_names, extend_classes
 from skytile.core.notices import NoticeGroup, grouped
 from skytile.core.objects import as_xywh
-from skytile.core.recipe import Recipe
-from skytile.core.settings import recipe_from, settings_of
+from skytile.core.recipe import Recipe, recipe_from, settings_of
 from skytile.dataset.claims import Claim
 from skytile.dataset.counts import count
 from skytile.dataset.snapshot import Snapshot
