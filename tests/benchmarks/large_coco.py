@@ -12,7 +12,7 @@ import numpy as np
 
 from skytile.core.blob import MemoryBlob
 from skytile.core.header import Header
-from skytile.labels import Catalogue, Layout, read_shared
+from skytile.labels import LabelIndex, Pairing, read_shared
 
 HEADER = Header("jpeg", 4000, 3000)
 IMAGES, BOXES = 10_000, 1_000_000
@@ -38,8 +38,8 @@ def write_coco(path):
     path.write_text(json.dumps(document))
 
 
-def count_objects(layout, images, shared, read):
-    catalogue = Catalogue(layout, shared)
+def count_objects(pairing, images, shared, read):
+    catalogue = LabelIndex(pairing, shared)
     return sum(
         len(catalogue.request(image).resolve(HEADER, read).labels.objects) for image in images
     )
@@ -48,7 +48,7 @@ def count_objects(layout, images, shared, read):
 def read_coco(path):
     images = [f"{id:05}.jpg" for id in range(IMAGES)]
     shared = {path.name: read_shared(path.name, MemoryBlob(path.read_bytes()))}
-    assert count_objects(Layout(images, [path.name]), images, shared, None) == BOXES
+    assert count_objects(Pairing(images, [path.name]), images, shared, None) == BOXES
 
 
 def parse_json(path):
@@ -73,11 +73,11 @@ def time_yolo():
     files = [stem % "labels" + ".txt" for stem in stems]
     row = b"0 0.512345 0.412345 0.012345 0.023456\n"
     start = time.perf_counter()
-    layout = Layout(images, files)
+    pairing = Pairing(images, files)
     paired = time.perf_counter()
-    count_objects(layout, images, {}, lambda path: row * 10)
+    count_objects(pairing, images, {}, lambda path: row * 10)
     read = time.perf_counter()
-    count_objects(layout, images[:1], {}, lambda path: row * 20_000)
+    count_objects(pairing, images[:1], {}, lambda path: row * 20_000)
     end = time.perf_counter()
     print(f"{YOLO_FILES:,} YOLO files: paired in {paired - start:.2f} s")
     print(f"  10 rows each, from memory, on one core: {read - paired:.1f} s")

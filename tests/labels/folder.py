@@ -7,7 +7,7 @@ import pytest
 from skytile.core.blob import MemoryBlob
 from skytile.core.errors import BadFileError
 from skytile.core.header import Header
-from skytile.labels import Catalogue, Layout, is_label_file, read_shared
+from skytile.labels import LabelIndex, Pairing, is_label_file, read_shared
 from support.scenes import GEOREFERENCE, HEIGHT, WIDTH, as_bytes
 
 FRAME = Header("jpeg", WIDTH, HEIGHT)
@@ -20,9 +20,9 @@ class Folder:
     def __init__(self, files, images=("a.jpg",), *, hint=None, named=False):
         self.files = {path: as_bytes(data) for path, data in files.items()}
         self.images = sorted(images)
-        self.layout = Layout(self.images, sorted(filter(is_label_file, files)), named)
-        read = {path: read_shared(path, self.blob(path), hint) for path in self.layout.shared}
-        self.catalogue = Catalogue(self.layout, {p: s for p, s in read.items() if s}, hint)
+        self.pairing = Pairing(self.images, sorted(filter(is_label_file, files)), named)
+        read = {path: read_shared(path, self.blob(path), hint) for path in self.pairing.shared}
+        self.catalogue = LabelIndex(self.pairing, {p: s for p, s in read.items() if s}, hint)
 
     def blob(self, path):
         return MemoryBlob(self.files[path])

@@ -5,7 +5,7 @@ import pickle
 import unicodedata
 
 from labels.folder import ROW, ROW_BOX, Folder, cases
-from skytile.labels import Layout, flight_of, is_label_file
+from skytile.labels import Pairing, flight_of, is_label_file
 from skytile.labels.mask_images import masks_among
 from support.scenes import coco, geojson, on_map, ring, voc
 
@@ -68,24 +68,24 @@ def test_is_label_file():
     },
 )
 def test_pairing(pairs):
-    layout = Layout(sorted(pairs), sorted(pairs.values()))
-    assert {image: layout.own(image) for image in pairs} == {i: (f,) for i, f in pairs.items()}
-    assert not layout.orphans
-    assert not layout.shared
+    pairing = Pairing(sorted(pairs), sorted(pairs.values()))
+    assert {image: pairing.own(image) for image in pairs} == {i: (f,) for i, f in pairs.items()}
+    assert not pairing.orphans
+    assert not pairing.shared
 
 
 def test_files_with_no_image_are_listed_and_label_nothing():
     files = ["README.txt", "n/b.txt", "n/c.txt", "n/classes.txt", "s/a.txt", "s/labels.json"]
-    layout = Layout(["n/a.jpg", "n/c.jpg", "n/classes.jpg"], files)
-    assert layout.orphans == ["n/b.txt", "s/a.txt", "s/labels.json"]
-    assert layout.own("n/a.jpg") == layout.own("n/classes.jpg") == ()
-    assert layout.shared_for("n/a.jpg") == ("n/classes.txt",)
-    assert layout.shared_for("n/a.jpg") is layout.shared_for("n/c.jpg")
+    pairing = Pairing(["n/a.jpg", "n/c.jpg", "n/classes.jpg"], files)
+    assert pairing.orphans == ["n/b.txt", "s/a.txt", "s/labels.json"]
+    assert pairing.own("n/a.jpg") == pairing.own("n/classes.jpg") == ()
+    assert pairing.shared_for("n/a.jpg") == ("n/classes.txt",)
+    assert pairing.shared_for("n/a.jpg") is pairing.shared_for("n/c.jpg")
 
 
 def test_a_named_place_that_mirrors_source_keeps_flights_apart():
-    layout = Layout(["n/a.jpg", "s/a.jpg"], ["n/a.txt", "w/a.txt"], named=True)
-    assert (layout.own("n/a.jpg"), layout.own("s/a.jpg")) == (("n/a.txt",), ())
+    pairing = Pairing(["n/a.jpg", "s/a.jpg"], ["n/a.txt", "w/a.txt"], named=True)
+    assert (pairing.own("n/a.jpg"), pairing.own("s/a.jpg")) == (("n/a.txt",), ())
 
 
 def test_a_flat_file_that_fits_two_images_labels_neither():
@@ -207,7 +207,7 @@ def test_a_table_for_all_flights_copied_into_one_gives_it_only_its_own_rows():
     },
 )
 def test_a_stem_alone_does_not_pair(file, images):
-    assert Layout(sorted(images), [file]).orphans == [file]
+    assert Pairing(sorted(images), [file]).orphans == [file]
 
 
 def test_a_file_that_fits_two_kinds_of_image_sets_both_aside():
@@ -305,4 +305,4 @@ def test_a_request_holds_only_its_images_share():
 def test_given_splits(files, splits):
     folder = Folder(files, splits)
     assert folder.splits() == splits
-    assert not folder.layout.orphans
+    assert not folder.pairing.orphans

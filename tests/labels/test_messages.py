@@ -8,7 +8,7 @@ import pytest
 from labels.folder import FRAME, ROW, ROW_BOX, Folder, cases
 from skytile.core.errors import StorageError
 from skytile.core.header import Header
-from skytile.labels import LABEL_FORMATS, Catalogue, Layout, read_shared
+from skytile.labels import LABEL_FORMATS, LabelIndex, Pairing, read_shared
 from support.scenes import coco, geojson, labelme, on_map, parquet, ring, voc
 
 BBOX = {"bbox": [10, 20, 30, 40]}
@@ -276,8 +276,8 @@ class Endless:
     },
 )
 def test_a_file_past_a_limit_is_refused_without_being_held(path, blob, limit):
-    layout = Layout(["a.jpg"], [path])
-    catalogue = Catalogue(layout, {each: read_shared(each, blob) for each in layout.shared})
+    pairing = Pairing(["a.jpg"], [path])
+    catalogue = LabelIndex(pairing, {each: read_shared(each, blob) for each in pairing.shared})
     problem = catalogue.request("a.jpg").resolve(FRAME, lambda _: blob).problem
     assert problem.startswith(f"{path}: is over the limit of {limit}")
 

@@ -40,7 +40,7 @@ def test_every_object_is_read(real_data, name, objects, splits):
     boxes = [box for each in folder.images for box in folder.boxes(each, header_of(root / each))]
     assert Counter(box[0] for box in boxes) == objects
     assert set(folder.splits().values()) == splits
-    assert not folder.layout.orphans
+    assert not folder.pairing.orphans
 
 
 def test_yolo_polygons(real_data):
@@ -52,7 +52,7 @@ def test_yolo_polygons(real_data):
     flight = sum((folder.finding(image).evidence for image in folder.images), Counter())
     for image in folder.images:
         labels = folder.finding(image, Header("jpeg", 640, 640), flight).labels
-        (file,) = folder.layout.own(image)
+        (file,) = folder.pairing.own(image)
         assert labels.names == ("person",)
         assert sum(map(bool, labels.objects.outlines)) == len(folder.files[file].splitlines())
 

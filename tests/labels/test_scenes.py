@@ -22,7 +22,7 @@ def test_every_format_gives_the_same_objects_however_it_is_saved(name):
         folder = Folder(saved, [image])
         assert folder.boxes() == BOXES
         assert folder.labels().objects.id.tolist() == list(range(len(BOXES)))
-        assert folder.layout.orphans == []
+        assert folder.pairing.orphans == []
         assert folder.splits() == {image: None}
 
 

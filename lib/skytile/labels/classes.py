@@ -7,9 +7,9 @@ import numpy as np
 
 from skytile.core.errors import BadFileError
 from skytile.labels import paths
-from skytile.labels.layout import Layout
+from skytile.labels.pairing import Pairing
 from skytile.labels.paths import Place
-from skytile.labels.records import Draft, Shared
+from skytile.labels.records import ParsedFile, RawLabels
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,10 +19,12 @@ class ClassList:
     problem: str | None = None  # matters only to labels that give classes by number
 
 
-def nearest_class_list(layout: Layout, place: Place, files: Sequence[Shared]) -> ClassList | None:
-    def nearness(file: Shared) -> tuple[int, bool, int]:
+def nearest_class_list(
+    pairing: Pairing, place: Place, files: Sequence[ParsedFile]
+) -> ClassList | None:
+    def nearness(file: ParsedFile) -> tuple[int, bool, int]:
         """The deepest is nearest, and among those, the one in the image's own split."""
-        scope = layout.scope(file.path)
+        scope = pairing.scope(file.path)
         return len(paths.without_splits(scope)), scope == place[: len(scope)], len(scope)
 
     lists = [f for f in files if f.classes or (f.problem and paths.may_list_classes(f.path))]
@@ -41,25 +43,25 @@ def nearest_class_list(layout: Layout, place: Place, files: Sequence[Shared]) ->
     return ClassList(longest.path, names)
 
 
-def with_class_list(draft: Draft, classes: ClassList | None) -> Draft:
-    if classes is None or draft.listed:
-        return draft
-    if not draft.numbered:
-        if not set(classes.names).issuperset(draft.names):
-            return draft
-        ids = [classes.names.index(name) for name in draft.names]
+def with_class_list(raw: RawLabels, classes: ClassList | None) -> RawLabels:
+    if classes is None or raw.listed:
+        return raw
+    if not raw.numbered:
+        if not set(classes.names).issuperset(raw.names):
+            return raw
+        ids = [classes.names.index(name) for name in raw.names]
     elif classes.problem:
         raise BadFileError(classes.problem)
     else:
-        ids = [int(name) for name in draft.names]
+        ids = [int(name) for name in raw.names]
     # The last is for -1, which stands for every class.
-    category = np.array([*ids, -1])[draft.objects.category]
+    category = np.array([*ids, -1])[raw.objects.category]
     count = len(classes.names)
     if max(ids, default=0) >= count and (beyond := np.flatnonzero(category >= count)).size:
-        raise draft.error(
+        raise raw.error(
             beyond[0],
             f"class {category[beyond[0]]} is not in {classes.path}, which names classes "
             f"0 to {count - 1}; correct the row or add the name",
         )
-    objects = replace(draft.objects, category=category)
-    return replace(draft, objects=objects, names=classes.names, numbered=False)
+    objects = replace(raw.objects, category=category)
+    return replace(raw, objects=objects, names=classes.names, numbered=False)

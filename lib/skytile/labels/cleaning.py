@@ -13,7 +13,7 @@ from skytile.core.header import Header
 from skytile.core.notices import Notice, notice
 from skytile.core.objects import Labels, Objects
 from skytile.labels.limits import FARTHEST_PX
-from skytile.labels.records import OUTSIDE, Draft, check_object_count
+from skytile.labels.records import OUTSIDE, RawLabels, check_object_count
 from skytile.labels.shapes import bounds_of, clip_outline
 
 # Arithmetic on fractions leaves an edge this far out, which is not worth a count.
@@ -21,24 +21,24 @@ _ROUNDING_PX = 1e-6
 _UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 
 
-def clean(draft: Draft, header: Header) -> tuple[Labels, list[Notice]]:
-    check_object_count(draft.path, len(draft.objects))
-    notes = {**draft.notes, "images whose labels give no size": _check_size(draft, header)}
-    lost, notices = dict(draft.lost), []
-    objects, xyxy = draft.objects, draft.objects.xyxy
+def clean(raw: RawLabels, header: Header) -> tuple[Labels, list[Notice]]:
+    check_object_count(raw.path, len(raw.objects))
+    notes = {**raw.notes, "images whose labels give no size": _check_size(raw, header)}
+    lost, notices = dict(raw.lost), []
+    objects, xyxy = raw.objects, raw.objects.xyxy
     extent = np.array(header.size * 2, float)
     if len(xyxy) and not (xyxy.min() >= 0 and (xyxy <= extent).all() and _sides(xyxy).min() >= 1):
-        _refuse(draft, ~(np.abs(xyxy) < FARTHEST_PX).all(axis=1), "is not made of usable numbers")
+        _refuse(raw, ~(np.abs(xyxy) < FARTHEST_PX).all(axis=1), "is not made of usable numbers")
         backward = np.asarray((_sides(xyxy) < 0).any(axis=1))
         if backward.any():
-            fault = _fault(draft, backward, "ends before it starts")
+            fault = _fault(raw, backward, "ends before it starts")
             # Where many are so, the columns are not what they seem, and the others are wrong too.
             if backward.mean() >= 0.5:
                 raise fault
-            notices.append(notice(draft.path, str(fault), "rows"))
-            draft = replace(draft, objects=_with_extents_ignored(objects, backward))
-        objects = _fit_to_image(draft, extent, backward, notes, lost)
-    return Labels(objects, _tidy(draft.names), _counted(notes), _counted(lost)), notices
+            notices.append(notice(raw.path, str(fault), "rows"))
+            raw = replace(raw, objects=_with_extents_ignored(objects, backward))
+        objects = _fit_to_image(raw, extent, backward, notes, lost)
+    return Labels(objects, _tidy(raw.names), _counted(notes), _counted(lost)), notices
 
 
 def _counted(counts: dict[str, int]) -> dict[str, int]:
@@ -53,15 +53,15 @@ def _tidy(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(" ".join(unicodedata.normalize("NFC", _UNSEEN.sub("", n)).split()) for n in whole)
 
 
-def _check_size(draft: Draft, header: Header) -> bool:
+def _check_size(raw: RawLabels, header: Header) -> bool:
     """Refuse labels drawn on another size of image. Return whether the size was left blank."""
-    if draft.size is None or draft.size == header.size:
+    if raw.size is None or raw.size == header.size:
         return False
-    if not all(draft.size):
+    if not all(raw.size):
         return True
-    width, height = draft.size
+    width, height = raw.size
     sizes = (
-        f"{draft.path}: says that the image is {width:g}x{height:g}, "
+        f"{raw.path}: says that the image is {width:g}x{height:g}, "
         f"but it is {header.width}x{header.height}"
     )
     if (height, width) == header.size and header.orientation >= 5:
@@ -83,20 +83,20 @@ def _with_extents_ignored(objects: Objects, rows: Bools) -> Objects:
 
 
 def _fit_to_image(
-    draft: Draft, extent: Floats, backward: Bools, notes: dict[str, int], lost: dict[str, int]
+    raw: RawLabels, extent: Floats, backward: Bools, notes: dict[str, int], lost: dict[str, int]
 ) -> Objects:
-    xyxy = draft.objects.xyxy
-    clipped = replace(draft.objects, xyxy=xyxy.clip(0, extent))
+    xyxy = raw.objects.xyxy
+    clipped = replace(raw.objects, xyxy=xyxy.clip(0, extent))
     moved = (np.abs(clipped.xyxy - xyxy) > _ROUNDING_PX).any(axis=1)
     _clip_shapes(clipped, xyxy, moved & _has_area(clipped.xyxy), extent)
     sound, kept = _has_area(xyxy), _has_area(clipped.xyxy)
     # An image whose labels all go must not pass for background.
     if _sides(xyxy).max() < 1:
-        _refuse(draft, sound, "is under a pixel, as all are, so may be in fractions or degrees")
+        _refuse(raw, sound, "is under a pixel, as all are, so may be in fractions or degrees")
     if not kept.any():
         size = f"{extent[0]:g}x{extent[1]:g}"
-        _refuse(draft, sound, f"lies outside the {size} image, as all of its boxes do")
-        _refuse(draft, ~sound, "has no area, nor has any other of this image, so it may be a point")
+        _refuse(raw, sound, f"lies outside the {size} image, as all of its boxes do")
+        _refuse(raw, ~sound, "has no area, nor has any other of this image, so it may be a point")
     lost["boxes with no area discarded"] = int((~sound).sum())
     lost[OUTSIDE] = lost.get(OUTSIDE, 0) + int((sound & ~kept).sum())
     lost["boxes that end before they start, whose extent is ignored"] = int((backward & kept).sum())
@@ -130,14 +130,14 @@ def _has_area(xyxy: Floats) -> Bools:
     return np.asarray((_sides(xyxy) > _ROUNDING_PX).all(axis=1))
 
 
-def _refuse(draft: Draft, rows: Bools | np.bool_, fault: str) -> None:
+def _refuse(raw: RawLabels, rows: Bools | np.bool_, fault: str) -> None:
     if rows.any():
-        raise _fault(draft, rows, fault)
+        raise _fault(raw, rows, fault)
 
 
-def _fault(draft: Draft, rows: Bools | np.bool_, fault: str) -> BadFileError:
+def _fault(raw: RawLabels, rows: Bools | np.bool_, fault: str) -> BadFileError:
     """About the first of the rows."""
     row = int(rows.argmax())
-    x0, y0, x1, y1 = draft.objects.xyxy[row]
+    x0, y0, x1, y1 = raw.objects.xyxy[row]
     box = f"x {x0:g} to {x1:g}, y {y0:g} to {y1:g}"
-    return draft.error(row, f"the box ({box}) {fault}; correct its coordinates")
+    return raw.error(row, f"the box ({box}) {fault}; correct its coordinates")

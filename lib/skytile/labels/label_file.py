@@ -17,7 +17,7 @@ from skytile.labels.yolo_rows import Evidence
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
-_GLIMPSE_BYTES = 2**16
+_EXCERPT_BYTES = 2**16
 # A larger file is not held whole until it is known to be labels, and within the limits.
 _CHUNK_BYTES = 8 << 20
 _EARLY_ROWS = 20
@@ -65,19 +65,19 @@ class LabelFile:
         return self.blob.read()
 
     @cached_property
-    def glimpse(self) -> str:
+    def excerpt(self) -> str:
         """Both ends of the file, legible enough to tell what it is, even in UTF-16."""
         size = self.blob.size
         if size > _CHUNK_BYTES:
-            ends = self.blob.read(0, _GLIMPSE_BYTES) + self.blob.read(size - _GLIMPSE_BYTES)
+            ends = self.blob.read(0, _EXCERPT_BYTES) + self.blob.read(size - _EXCERPT_BYTES)
         else:
-            ends = self.data[:_GLIMPSE_BYTES] + self.data[_GLIMPSE_BYTES:][-_GLIMPSE_BYTES:]
+            ends = self.data[:_EXCERPT_BYTES] + self.data[_EXCERPT_BYTES:][-_EXCERPT_BYTES:]
         return ends.replace(b"\0", b"").decode("utf-8-sig", "ignore")
 
     @cached_property
     def early_rows(self) -> list[str]:
-        """The starts of the first few `rows`, from the glimpse."""
-        rows = (line.strip()[:1000] for line in self.glimpse.splitlines())
+        """The starts of the first few `rows`, from the excerpt."""
+        rows = (line.strip()[:1000] for line in self.excerpt.splitlines())
         return list(islice(filter(_says_something, rows), _EARLY_ROWS))
 
     @cached_property

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from skytile.core.suffixes import is_image, is_unsupported_image
 from skytile.labels import paths
 from skytile.labels.label_file import quoted
-from skytile.labels.layout import Layout
+from skytile.labels.pairing import Pairing
 from skytile.labels.paths import Place
 
 _Fit = tuple[int, ...]  # the greater, the better
@@ -25,12 +25,12 @@ class Matches:
 class Matcher:
     """The images in one scope, indexed by the ways in which files name them."""
 
-    def __init__(self, layout: Layout, scope: Place) -> None:
-        self._places = layout.places
+    def __init__(self, pairing: Pairing, scope: Place) -> None:
+        self._places = pairing.places
         self._scope = scope
-        self._parts = {folder: paths.parts_of(folder) for folder in layout.folders_under(scope)}
+        self._parts = {folder: paths.parts_of(folder) for folder in pairing.folders_under(scope)}
         self._contradicts = cache(self._is_elsewhere)
-        self.images = [image for folder in self._parts for image in layout.images[folder]]
+        self.images = [image for folder in self._parts for image in pairing.images[folder]]
         self._by_tail: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for image in self.images:
             folder = self._parts[paths.folder_of(image)]

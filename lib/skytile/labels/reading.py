@@ -9,8 +9,8 @@ from skytile.core.errors import BadFileError
 from skytile.core.notices import Notice, notice
 from skytile.labels import formats, paths
 from skytile.labels.label_file import LabelFile, UnparsedFileError
-from skytile.labels.records import NOT_LABELS, Format, Shared
-from skytile.labels.signs import is_log, is_prose, may_hold_labels
+from skytile.labels.records import NOT_LABELS, Format, ParsedFile
+from skytile.labels.sniffing import is_log, is_prose, may_hold_labels
 
 # Part of every source's stamp. Raise it when the same files would give other labels, or when an
 # image that was set aside could now be read, so that the next run reads them again.
@@ -32,14 +32,14 @@ def is_label_file(path: str) -> bool:
     return paths.suffix_of(path) in _formats() and not path.lower().endswith(".aux.xml")
 
 
-def read_file(file: LabelFile) -> Shared | None:
+def read_file(file: LabelFile) -> ParsedFile | None:
     for candidate in _formats().get(paths.suffix_of(file.path), ()):
         if found := candidate.read(file):
             return None if found is NOT_LABELS else found
     return None
 
 
-def read_shared(path: str, blob: Blob, hint: str | None = None) -> Shared | None:
+def read_shared(path: str, blob: Blob, hint: str | None = None) -> ParsedFile | None:
     """Read a file that may speak for many images. None means that it is plainly not labels."""
     return _read_shared(LabelFile(path, blob, hint))
 
@@ -57,13 +57,13 @@ def explain_orphan(path: str, blob: Blob) -> Notice:
     return notice(path, "is in a folder with no images" if found else NO_LABELS, "other")
 
 
-def _read_shared(file: LabelFile) -> Shared | None:
+def _read_shared(file: LabelFile) -> ParsedFile | None:
     try:
         return read_file(file)
     except BadFileError as error:
         if isinstance(error, UnparsedFileError) and not may_hold_labels(file):
             return None
-        return Shared(file.path, problem=str(error))
+        return ParsedFile(file.path, problem=str(error))
 
 
 @cache

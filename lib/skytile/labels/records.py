@@ -25,15 +25,15 @@ class UnclearFileError(BadFileError):
     """The file may hold this image's labels. It stops the image unless another file gives them."""
 
 
-class Entry(Protocol):
+class ImageEntry(Protocol):
     """What one file says about one image. It is small and picklable, and parsed on a worker."""
 
-    def draft(self, header: Header) -> "Draft | None":
+    def parse(self, header: Header) -> "RawLabels | None":
         """The objects in pixels, or None if the file turns out not to cover this image."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Draft:
+class RawLabels:
     """Objects as a file gives them, before they are checked against the image."""
 
     path: str
@@ -47,7 +47,7 @@ class Draft:
     notes: Mapping[str, int] = field(default_factory=dict)
     lost: Mapping[str, int] = field(default_factory=dict)  # labels that gave no object
 
-    def draft(self, header: Header) -> "Draft":
+    def parse(self, header: Header) -> "RawLabels":
         return self
 
     def error(self, row: int, message: str) -> BadFileError:
@@ -55,24 +55,24 @@ class Draft:
 
 
 @dataclass(frozen=True, slots=True)
-class Refusal:
+class DeferredError:
     """An entry that holds an error back, since `--label-format` may choose another file."""
 
     error: BadFileError
 
-    def draft(self, header: Header) -> None:
+    def parse(self, header: Header) -> None:
         raise self.error
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Shared:
+class ParsedFile:
     """What one file says."""
 
     path: str
     format: str = ""
-    entries: Mapping[str, Entry] = field(default_factory=dict)  # by image name, as written
-    entry: Entry | None = None  # for whichever image the file is named after
-    mapped: Entry | None = None  # for every image, each of which finds its own part
+    entries: Mapping[str, ImageEntry] = field(default_factory=dict)  # by image name, as written
+    entry: ImageEntry | None = None  # for whichever image the file is named after
+    mapped: ImageEntry | None = None  # for every image, each of which finds its own part
     classes: tuple[str, ...] | None = None
     keypoints: bool = False  # the YOLO rows in its scope end in keypoints
     members: Sequence[str] = ()  # the images of a split list
@@ -90,7 +90,7 @@ class Shared:
 
 
 # From a format that knows the file, and knows that it holds something else.
-NOT_LABELS = Shared("")
+NOT_LABELS = ParsedFile("")
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +98,7 @@ class Format:
     """Each module in `formats` has one of these, called FORMAT."""
 
     suffixes: tuple[str, ...]
-    read: Callable[[LabelFile], Shared | None]  # None: not this format. May raise BadFileError.
+    read: Callable[[LabelFile], ParsedFile | None]  # None: not this format. May raise BadFileError.
     last_resort: bool = False  # tried after the others
 
 

@@ -12,30 +12,30 @@ from skytile.core.header import Header
 from skytile.core.notices import Kind, Notice, notice
 from skytile.core.objects import Labels
 from skytile.labels import paths
-from skytile.labels.agreement import Account, agreed
 from skytile.labels.classes import ClassList, with_class_list
 from skytile.labels.cleaning import clean
 from skytile.labels.label_file import LabelFile, UnparsedFileError, quoted
+from skytile.labels.merging import FileLabels, agreed
 from skytile.labels.reading import NO_LABELS, read_file
-from skytile.labels.records import Entry, Refusal, Shared, UnclearFileError
-from skytile.labels.signs import may_hold_labels
+from skytile.labels.records import DeferredError, ImageEntry, ParsedFile, UnclearFileError
+from skytile.labels.sniffing import may_hold_labels
 from skytile.labels.yolo_rows import Evidence
 
 FROM_LAYER = "labelled by a map layer"
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
+class Mention:
     """A file that speaks of the image, and has yet to be read against its header."""
 
     path: str
     format: str
-    entry: Entry
+    entry: ImageEntry
     is_layer: bool = False  # each of its features is for whichever raster it lies on
 
 
 @dataclass(slots=True)
-class Finding:
+class LabelResult:
     """What an image's label files come to."""
 
     labels: Labels | None = None  # None is unlabelled
@@ -51,7 +51,7 @@ class Request:
     given_split: str | None
     own: tuple[str, ...]  # the files that are named after the image
     rivals: Mapping[str, Sequence[str]]  # for those that fit several images, all of them
-    claims: tuple[Claim, ...]  # of shared files
+    mentions: tuple[Mention, ...]  # of shared files
     classes: ClassList | None
     keypoints: bool
     hint: str | None  # --label-format
@@ -59,41 +59,43 @@ class Request:
     doubt: str | None  # a file in scope that could not be read
     flight_evidence: Evidence | None = None  # without it, each file is judged by its own rows
 
-    def resolve(self, header: Header, open_file: Callable[[str], Blob]) -> Finding:
-        finding = Finding()
+    def resolve(self, header: Header, open_file: Callable[[str], Blob]) -> LabelResult:
+        result = LabelResult()
         try:
-            finding.labels = self._labels(header, open_file, finding)
+            result.labels = self._labels(header, open_file, result)
         except BadFileError as error:
-            finding.problem, finding.notices = str(error), []
-        return finding
+            result.problem, result.notices = str(error), []
+        return result
 
     def _labels(
-        self, header: Header, open_file: Callable[[str], Blob], finding: Finding
+        self, header: Header, open_file: Callable[[str], Blob], result: LabelResult
     ) -> Labels | None:
         if self.problem:
             raise BadFileError(self.problem)
-        claims = [c for path in self.own if (c := self._own_claim(path, open_file(path), finding))]
-        claims += self.claims
+        mentions = [
+            c for path in self.own if (c := self._own_mention(path, open_file(path), result))
+        ]
+        mentions += self.mentions
         wanted = (self.hint or "").partition("-")[0]
         doubts = [self.doubt] if self.doubt else []
         for is_wanted in (True, False):
-            chosen = [claim for claim in claims if (claim.format == wanted) == is_wanted]
+            chosen = [mention for mention in mentions if (mention.format == wanted) == is_wanted]
             with np.errstate(all="ignore"):  # Cleaning reports what overflows.
-                accounts = self._read(chosen, header, doubts, finding) if chosen else []
-            if accounts:
-                best = agreed(accounts)
-                finding.notices += best.notices
+                versions = self._read(chosen, header, doubts, result) if chosen else []
+            if versions:
+                best = agreed(versions)
+                result.notices += best.notices
                 if best.format == "geojson":
-                    finding.evidence[FROM_LAYER] = 1
+                    result.evidence[FROM_LAYER] = 1
                 return best.labels
         if doubts:
             raise BadFileError(doubts[0])
         return None
 
-    def _own_claim(self, path: str, blob: Blob, finding: Finding) -> Claim | None:
-        def unclear(message: str, kind: Kind) -> Claim:
-            finding.notices.append(notice(path, message, kind))
-            return Claim(path, "unread", Refusal(UnclearFileError(message)))
+    def _own_mention(self, path: str, blob: Blob, result: LabelResult) -> Mention | None:
+        def unclear(message: str, kind: Kind) -> Mention:
+            result.notices.append(notice(path, message, kind))
+            return Mention(path, "unread", DeferredError(UnclearFileError(message)))
 
         file = LabelFile(path, blob, self.hint, True, self.keypoints, self.flight_evidence)
         try:
@@ -102,7 +104,7 @@ class Request:
             # Broken JSON or XML may be only a camera's sidecar.
             if isinstance(error, UnparsedFileError) and not _surely_labels(file):
                 return unclear(str(error), "other")
-            return Claim(path, "unread", Refusal(error))
+            return Mention(path, "unread", DeferredError(error))
         if found and found.problem:
             return unclear(found.problem, "labels")
         if found and len(found.entries) > 1:
@@ -113,14 +115,14 @@ class Request:
                 f"rename it to annotations{paths.suffix_of(path)}",
             )
         if not found or not (entry := found.entry or next(iter(found.entries.values()), None)):
-            finding.notices.append(notice(path, NO_LABELS, "other"))
+            result.notices.append(notice(path, NO_LABELS, "other"))
             return None
         if path in self.rivals and not self._is_meant(found):
             return None
-        finding.evidence.update(found.evidence)
-        return Claim(path, found.format, entry)
+        result.evidence.update(found.evidence)
+        return Mention(path, found.format, entry)
 
-    def _is_meant(self, file: Shared) -> bool:
+    def _is_meant(self, file: ParsedFile) -> bool:
         """Whether a file that fits several images by its own name is for this one."""
         if file.mapped:  # Its coordinates say where it lies on each.
             return True
@@ -138,23 +140,25 @@ class Request:
         return named == [self.image]
 
     def _read(
-        self, claims: list[Claim], header: Header, doubts: list[str], finding: Finding
-    ) -> list[Account]:
+        self, mentions: list[Mention], header: Header, doubts: list[str], result: LabelResult
+    ) -> list[FileLabels]:
         """Add to `doubts` the cause of each file that is unclear."""
-        accounts = []
-        for claim in claims:
+        versions = []
+        for mention in mentions:
             try:
-                draft = claim.entry.draft(header)
+                raw = mention.entry.parse(header)
             except UnclearFileError as error:
                 doubts.append(str(error))
                 continue
-            if draft:
-                if claim.is_layer:
-                    finding.evidence[claim.path] = len(draft.objects) + sum(draft.lost.values())
-                draft = with_class_list(draft, self.classes)
-                labels, notices = clean(draft, header)
-                accounts.append(Account(claim.path, claim.format, labels, draft.numbered, notices))
-        return accounts
+            if raw:
+                if mention.is_layer:
+                    result.evidence[mention.path] = len(raw.objects) + sum(raw.lost.values())
+                raw = with_class_list(raw, self.classes)
+                labels, notices = clean(raw, header)
+                versions.append(
+                    FileLabels(mention.path, mention.format, labels, raw.numbered, notices)
+                )
+        return versions
 
 
 def _surely_labels(file: LabelFile) -> bool:

@@ -13,7 +13,14 @@ from skytile.core.recipe import Recipe
 from skytile.core.text import first_few
 from skytile.core.threads import map_when_waiting
 from skytile.dataset.snapshot import SharedFile
-from skytile.labels import READER_VERSION, Catalogue, Layout, Shared, explain_orphan, read_shared
+from skytile.labels import (
+    READER_VERSION,
+    LabelIndex,
+    Pairing,
+    ParsedFile,
+    explain_orphan,
+    read_shared,
+)
 from skytile.labels.paths import Place, folder_of, is_document, suffix_of
 from skytile.labels.reading import NO_LABELS
 from skytile.pipeline.scan import Listing
@@ -35,15 +42,15 @@ class LabelFiles:
         self._listing = listing
         self._settings = (recipe.labels is None, recipe.label_format, READER_VERSION)
         self._hint = recipe.label_format
-        self._read: dict[str, Shared] = {}
-        self._catalogue: Catalogue | None = None
+        self._read: dict[str, ParsedFile] = {}
+        self._catalogue: LabelIndex | None = None
         self._shared_stamp = cache(self._stamp_of_shared)
         self._images_stamp = cache(self._stamp_of_images)
-        self.layout = Layout(list(listing.images), list(listing.label_files), bool(recipe.labels))
+        self.pairing = Pairing(list(listing.images), list(listing.label_files), bool(recipe.labels))
         self._orphans = self._group_orphans()
         samples = [path for group in self._orphans for path in group[:_ORPHANS_READ]]
-        self.shared = {p: known[p] for p in (*self.layout.shared, *samples) if p in known}
-        paths = self._shared_for(listing.ready) if listing.waiting else self.layout.shared
+        self.shared = {p: known[p] for p in (*self.pairing.shared, *samples) if p in known}
+        paths = self._shared_for(listing.ready) if listing.waiting else self.pairing.shared
         self._load([path for path in paths if not self._is_known(path)])
         self._explain([p for p in samples if not self._is_known(p, as_orphan=True)])
         # These were read just now, so the images that they name may be other ones than before.
@@ -52,7 +59,7 @@ class LabelFiles:
     def _group_orphans(self) -> list[list[str]]:
         """A single image's folder is expected to hold other images' labels."""
         groups = defaultdict(list)
-        for path in () if self._listing.only else self.layout.orphans:
+        for path in () if self._listing.only else self.pairing.orphans:
             if not self._listing.is_waiting(path):
                 groups[folder_of(path), suffix_of(path)].append(path)
         return list(groups.values())
@@ -65,15 +72,15 @@ class LabelFiles:
         file = self.shared.get(path)
         if file is None or file.stamp != self._stamp_of(path, as_orphan=as_orphan):
             return False
-        return not file.images or file.images == self._images_stamp(self.layout.scope(path))
+        return not file.images or file.images == self._images_stamp(self.pairing.scope(path))
 
     def _stamp_of_images(self, scope: Place) -> str:
-        folders = self.layout.folders_under(scope)
-        images = ("\0".join(self.layout.images[folder]) for folder in folders)
+        folders = self.pairing.folders_under(scope)
+        images = ("\0".join(self.pairing.images[folder]) for folder in folders)
         return digest(*images, sorted(self._listing.waiting))
 
     def _shared_for(self, images: Iterable[str]) -> list[str]:
-        return sorted(set().union(*set(map(self.layout.shared_for, images))))
+        return sorted(set().union(*set(map(self.pairing.shared_for, images))))
 
     def _blob(self, path: str) -> StoredBlob:
         listing = self._listing
@@ -81,11 +88,11 @@ class LabelFiles:
         return label_blob(store, path, listing.label_files[path])
 
     def _load(self, paths: Sequence[str]) -> None:
-        def read(path: str) -> Shared | None:
+        def read(path: str) -> ParsedFile | None:
             try:
                 return read_shared(path, self._blob(path), self._hint)
             except BadFileError as error:
-                return Shared(path, problem=str(error))
+                return ParsedFile(path, problem=str(error))
 
         for path, file in zip(paths, map_when_waiting(read, paths), strict=True):
             if file is None:
@@ -93,7 +100,7 @@ class LabelFiles:
                 self.shared[path] = SharedFile(self._stamp_of(path), False, notices=notices)
                 continue
             self._read[path], self._catalogue = file, None
-            images = self._images_stamp(self.layout.scope(path)) if file.depends_on_images else ""
+            images = self._images_stamp(self.pairing.scope(path)) if file.depends_on_images else ""
             self.shared[path] = SharedFile(
                 self._stamp_of(path), True, images=images, features=file.features
             )
@@ -110,26 +117,26 @@ class LabelFiles:
             self.shared[each.path] = SharedFile(stamp, each.kind == "labels", notices=(each,))
 
     def own(self, image: str) -> dict[str, Entry]:
-        return {path: self._listing.label_files[path] for path in self.layout.own(image)}
+        return {path: self._listing.label_files[path] for path in self.pairing.own(image)}
 
     def stamp(self, image: str) -> str:
         """Changes whenever a file that bears on this image does."""
-        entries, contested = self._listing.label_files, self.layout.contested
-        own = [(path, entries[path].stamp, contested.get(path)) for path in self.layout.own(image)]
-        return digest(f"{self._shared_stamp(self.layout.shared_for(image))}{own}")
+        entries, contested = self._listing.label_files, self.pairing.contested
+        own = [(path, entries[path].stamp, contested.get(path)) for path in self.pairing.own(image)]
+        return digest(f"{self._shared_stamp(self.pairing.shared_for(image))}{own}")
 
     def _stamp_of_shared(self, paths: tuple[str, ...]) -> str:
         stamps = [(path, self.shared[path].stamp) for path in paths if self.shared[path].has_labels]
         return digest(self._settings, stamps)
 
     def may_match_anew(self, image: str) -> bool:
-        """Whether `Catalogue.stamp` may have changed for it."""
-        return not self._matched_anew.isdisjoint(self.layout.shared_for(image))
+        """Whether `LabelIndex.stamp` may have changed for it."""
+        return not self._matched_anew.isdisjoint(self.pairing.shared_for(image))
 
-    def catalogue(self, images: Iterable[str]) -> Catalogue:
+    def catalogue(self, images: Iterable[str]) -> LabelIndex:
         unread = (path for path in self._shared_for(images) if path not in self._read)
         self._load([path for path in unread if self.shared[path].has_labels])
-        self._catalogue = self._catalogue or Catalogue(self.layout, self._read, self._hint)
+        self._catalogue = self._catalogue or LabelIndex(self.pairing, self._read, self._hint)
         return self._catalogue
 
     def close(self) -> None:
@@ -146,7 +153,7 @@ class LabelFiles:
     @property
     def remarks(self) -> list[str]:
         remarks = [remark for _, file in sorted(self.shared.items()) for remark in file.remarks]
-        if folders := self.layout.paired_by_name:
+        if folders := self.pairing.paired_by_name:
             remarks.append(f"Labels in {first_few(folders)} were paired with images by name alone.")
         return remarks
 

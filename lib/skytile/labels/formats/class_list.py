@@ -8,8 +8,8 @@ import msgspec
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.limits import MAX_CLASSES
-from skytile.labels.records import Format, Shared
-from skytile.labels.signs import starts_with_box
+from skytile.labels.records import Format, ParsedFile
+from skytile.labels.sniffing import starts_with_box
 
 _NUMBERED = re.compile(r"(\d{1,9})\s*[\s:,;=]\s*(\S.*)")
 
@@ -27,7 +27,7 @@ def in_order(file: LabelFile, names: Mapping[int, str]) -> tuple[str, ...]:
     return tuple(names.get(number) or str(number) for number in range(max(names, default=-1) + 1))
 
 
-def read(file: LabelFile) -> Shared | None:
+def read(file: LabelFile) -> ParsedFile | None:
     if file.own:
         return None
     if paths.name_of(file.path) == "notes.json" and file.json.keys() <= {"categories", "info"}:
@@ -37,7 +37,7 @@ def read(file: LabelFile) -> Shared | None:
     else:
         return None
     remarks = () if names else ["names no classes"]
-    return Shared(file.path, classes=in_order(file, names), remarks=remarks)
+    return ParsedFile(file.path, classes=in_order(file, names), remarks=remarks)
 
 
 def _by_number(file: LabelFile) -> dict[int, str]:

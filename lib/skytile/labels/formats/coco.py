@@ -16,10 +16,10 @@ from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.records import (
     NOT_LABELS,
     UNUSABLE_OUTLINES,
-    Draft,
+    DeferredError,
     Format,
-    Refusal,
-    Shared,
+    ParsedFile,
+    RawLabels,
     check_object_count,
     error_at,
 )
@@ -90,7 +90,7 @@ class _Slice:
     positions: list[int]
     annotations: list[bytes]
 
-    def draft(self, header: Header) -> Draft:
+    def parse(self, header: Header) -> RawLabels:
         shapes = ObjectList()
         category, positions = [], []
         unusable = 0
@@ -106,7 +106,7 @@ class _Slice:
             except (ValueError, RecursionError) as error:
                 message = str(error) if ";" in str(error) else f"{error}; correct it"
                 raise error_at(self.path, _UNIT, position, message) from None
-        return Draft(
+        return RawLabels(
             self.path,
             shapes.objects(category),
             self.classes.names,
@@ -132,7 +132,7 @@ class _Slice:
             raise BadFileError(f"{self.path}: {size} is not an image's size; correct it") from None
 
 
-class _Slices(Mapping[str, _Slice | Refusal]):
+class _Slices(Mapping[str, _Slice | DeferredError]):
     """Copies an image's annotations out of the file only when they are asked for."""
 
     def __init__(self, file: LabelFile, links: list[_Link], classes: _Classes) -> None:
@@ -154,7 +154,7 @@ class _Slices(Mapping[str, _Slice | Refusal]):
             len(found) for key, found in self._rows.items() if key not in self._owners
         )
 
-    def __getitem__(self, name: str) -> _Slice | Refusal:
+    def __getitem__(self, name: str) -> _Slice | DeferredError:
         images = self._images[name]
         keys = {_key(image.id) for image in images}
         used = [key for key in keys if key in self._rows]
@@ -168,12 +168,12 @@ class _Slices(Mapping[str, _Slice | Refusal]):
         try:
             check_object_count(self._path, len(rows))
         except BadFileError as error:
-            return Refusal(error)
+            return DeferredError(error)
         annotations = [bytes(self._raw[row - 1]) for row in rows]
         return _Slice(self._path, self._classes, images[0], rows, annotations)
 
-    def _refusal(self, message: str) -> Refusal:
-        return Refusal(BadFileError(f"{self._path}: {message}"))
+    def _refusal(self, message: str) -> DeferredError:
+        return DeferredError(BadFileError(f"{self._path}: {message}"))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._images)
@@ -182,7 +182,7 @@ class _Slices(Mapping[str, _Slice | Refusal]):
         return len(self._images)
 
 
-def read(file: LabelFile) -> Shared | None:
+def read(file: LabelFile) -> ParsedFile | None:
     if {"images", "categories"} <= file.json.keys() <= {"images", "categories", "info", "licenses"}:
         return NOT_LABELS  # the image list of a test set
     if "images" not in file.json or "annotations" not in file.json:
@@ -198,7 +198,7 @@ def read(file: LabelFile) -> Shared | None:
     slices = _Slices(file, links, classes)
     strays = f"has annotations whose image_id is not in 'images': {slices.strays:,}"
     unused = [strays] if slices.strays else []
-    return Shared(file.path, "coco", entries=slices, remarks=remarks, unused=unused)
+    return ParsedFile(file.path, "coco", entries=slices, remarks=remarks, unused=unused)
 
 
 def _classes(categories: list[_Category], used: set[str]) -> tuple[_Classes, list[str]]:

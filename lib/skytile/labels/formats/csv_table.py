@@ -11,8 +11,8 @@ from skytile.core.suffixes import is_image
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile
 from skytile.labels.limits import MAX_TABLE_ROWS
-from skytile.labels.records import TRACKS, Format, Shared
-from skytile.labels.signs import are_tracks
+from skytile.labels.records import TRACKS, Format, ParsedFile
+from skytile.labels.sniffing import are_tracks
 from skytile.labels.tables.columns import find_columns, hint_at_labels, hint_at_log
 from skytile.labels.tables.rows import Row
 from skytile.labels.tables.table import read_table, refuse_if_labels
@@ -24,11 +24,11 @@ _WHOLE_NUMBER = re.compile(r"\d+(?:\.0*)?")
 _JSON_CELLS = re.compile("(?:rectangle|polygon)labels|region_shape_attributes")  # Label Studio, VIA
 
 
-def read(file: LabelFile) -> Shared | None:
+def read(file: LabelFile) -> ParsedFile | None:
     is_text = paths.suffix_of(file.path) == ".txt"
     if is_text and file.own:
         return None
-    head = file.glimpse.splitlines()[:_TITLE_ROWS]
+    head = file.excerpt.splitlines()[:_TITLE_ROWS]
     tops = {mark: [_cells(line[:10_000], mark) for line in head] for mark in _SEPARATORS}
     for mark, top in tops.items():
         for line, headings in enumerate(top, 1):
@@ -44,7 +44,7 @@ def read(file: LabelFile) -> Shared | None:
         return None
     if are_tracks(file):
         raise file.error(None, TRACKS)
-    likely = any([_JSON_CELLS.search(file.glimpse), *map(_looks_like_labels, tops.values())])
+    likely = any([_JSON_CELLS.search(file.excerpt), *map(_looks_like_labels, tops.values())])
     first_rows = (next(filter(None, top), []) for top in tops.values())
     refuse_if_labels(file, max(first_rows, key=len), likely)
     return None

@@ -6,10 +6,10 @@ from skytile.labels import paths
 from skytile.labels.formats.class_list import in_order
 from skytile.labels.label_file import LabelFile
 from skytile.labels.limits import MAX_YAML_BYTES
-from skytile.labels.records import Format, Shared
+from skytile.labels.records import Format, ParsedFile
 
 
-def read(file: LabelFile) -> Shared | None:
+def read(file: LabelFile) -> ParsedFile | None:
     settings = _load(file)
     # A pose model's own YAML has `kpt_shape` too.
     posed = "kpt_shape" in settings and paths.stem_of(file.path) == "data"
@@ -21,7 +21,7 @@ def read(file: LabelFile) -> Shared | None:
         if (split := paths.split_named(key))
     }
     classes = _classes(file, settings)
-    return Shared(file.path, classes=classes, keypoints="kpt_shape" in settings, splits=splits)
+    return ParsedFile(file.path, classes=classes, keypoints="kpt_shape" in settings, splits=splits)
 
 
 def _load(file: LabelFile) -> dict[str, Any]:

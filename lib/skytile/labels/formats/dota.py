@@ -4,7 +4,7 @@ import re
 
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile, quoted
-from skytile.labels.records import Draft, Format, Shared, are_ids, index_names
+from skytile.labels.records import Format, ParsedFile, RawLabels, are_ids, index_names
 from skytile.labels.shapes import ObjectList
 
 _HEADER = re.compile(r"(?:imagesource|gsd|acquisition dates?)\s*:", re.IGNORECASE)
@@ -14,7 +14,7 @@ _NAMED_ROW = re.compile(rf"{_CORNERS.pattern}(?!{_NUMBER}(?:\s|$))")
 _FLAGS = ("0", "1", "2")
 
 
-def read(file: LabelFile) -> Shared | None:
+def read(file: LabelFile) -> ParsedFile | None:
     if not (file.own and _is_dota(file)):
         return None
     rows = {number: line for number, line in file.rows.items() if not _HEADER.match(line)}
@@ -35,8 +35,8 @@ def read(file: LabelFile) -> Shared | None:
         given.append(" ".join(fields[8:]))
         shapes.add(corners=corners, difficult=flag != "0")
     names, category = index_names(given)
-    draft = Draft(file.path, shapes.objects(category), names, list(rows), numbered=are_ids(names))
-    return Shared(file.path, "dota", entry=draft)
+    raw = RawLabels(file.path, shapes.objects(category), names, list(rows), numbered=are_ids(names))
+    return ParsedFile(file.path, "dota", entry=raw)
 
 
 def _is_dota(file: LabelFile) -> bool:

@@ -17,9 +17,9 @@ from skytile.labels.records import (
     OUTSIDE,
     POINTS_AND_LINES,
     UNNAMED_CLASS,
-    Draft,
     Format,
-    Shared,
+    ParsedFile,
+    RawLabels,
     UnclearFileError,
     are_ids,
     error_at,
@@ -69,7 +69,7 @@ class _Layer:
     surely_labels: bool  # rather than a flight plan or a boundary
     whole: bool = True  # all meant for one raster
 
-    def draft(self, header: Header) -> Draft | None:
+    def parse(self, header: Header) -> RawLabels | None:
         if header.georeference is None:
             # Camera frames often lie beside the orthomosaic that was made from them.
             if self.surely_labels and header.geotag is None:
@@ -97,7 +97,7 @@ class _Layer:
             shapes.add(outline=[pixels[span].ravel().tolist() for span in spans])
         index = {name: index for index, name in enumerate(self.names)}
         lost = {OUTSIDE: len(self.given) - len(rows), POINTS_AND_LINES: self.without_area}
-        return Draft(
+        return RawLabels(
             self.path,
             shapes.objects([index[self.given[row]] for row in rows]),
             self.names,
@@ -139,7 +139,7 @@ class _Layer:
             raise UnclearFileError(f"{self.path}: {message}") from None
 
 
-def read(file: LabelFile) -> Shared | None:
+def read(file: LabelFile) -> ParsedFile | None:
     if "stac_version" in file.json:
         return NOT_LABELS  # a catalogue's entry for the raster, with its footprint
     if "features" in file.json and "type" in file.json:
@@ -153,7 +153,7 @@ def read(file: LabelFile) -> Shared | None:
     if not layer.surely_labels and (not layer.given or paths.is_boundary(file.path)):
         return NOT_LABELS  # a flight's path or area, or the cameras' positions
     remarks = ["has no class property, so its objects are all 'object'"]
-    return Shared(
+    return ParsedFile(
         file.path,
         "geojson",
         entry=layer,

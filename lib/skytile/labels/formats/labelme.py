@@ -7,7 +7,14 @@ import msgspec
 
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile, quoted
-from skytile.labels.records import POINTS_AND_LINES, Draft, Format, Shared, error_at, index_names
+from skytile.labels.records import (
+    POINTS_AND_LINES,
+    Format,
+    ParsedFile,
+    RawLabels,
+    error_at,
+    index_names,
+)
 from skytile.labels.shapes import ObjectList, bounds_of
 
 _UNIT = "shape"
@@ -31,7 +38,7 @@ class _Shape(msgspec.Struct):
         return [value for point in self.points for value in point]
 
 
-def read(file: LabelFile) -> Shared | None:
+def read(file: LabelFile) -> ParsedFile | None:
     if "shapes" not in file.json:
         return None
     listed: list[_Shape] = file.member("shapes", list[_Shape])
@@ -54,7 +61,7 @@ def read(file: LabelFile) -> Shared | None:
             raise error_at(file.path, _UNIT, position, str(error)) from None
     names, category = index_names([str(parts[0].label).strip() for _, parts in groups.values()])
     width, height = (file.member(key, float | None) or 0 for key in ("imageWidth", "imageHeight"))
-    draft = Draft(
+    raw = RawLabels(
         file.path,
         shapes.objects(category),
         names,
@@ -64,7 +71,7 @@ def read(file: LabelFile) -> Shared | None:
         lost={POINTS_AND_LINES: sum(s.kind in _WITHOUT_AREA for s in listed)},
     )
     image = file.member("imagePath", str | None) or paths.stem_of(file.path)
-    return Shared(file.path, "labelme", entries={image: draft})
+    return ParsedFile(file.path, "labelme", entries={image: raw})
 
 
 def _add(shapes: ObjectList, parts: list[_Shape]) -> None:

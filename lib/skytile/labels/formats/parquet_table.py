@@ -5,7 +5,7 @@ from typing import Any
 
 from skytile.labels.label_file import LabelFile, over_limit
 from skytile.labels.limits import MAX_FILE_BYTES, MAX_TABLE_ROWS
-from skytile.labels.records import Format, Shared
+from skytile.labels.records import Format, ParsedFile
 from skytile.labels.tables.columns import Columns, find_columns, hint_at_labels
 from skytile.labels.tables.rows import Row
 from skytile.labels.tables.table import read_table, refuse_if_labels
@@ -13,7 +13,7 @@ from skytile.labels.tables.table import read_table, refuse_if_labels
 _WKB_POLYGONS = (b"\1\3\0\0\0", b"\1\6\0\0\0", b"\0\0\0\0\3", b"\0\0\0\0\6")
 
 
-def read(file: LabelFile) -> Shared | None:
+def read(file: LabelFile) -> ParsedFile | None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 

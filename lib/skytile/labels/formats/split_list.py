@@ -3,16 +3,16 @@
 from skytile.core.suffixes import is_image
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile
-from skytile.labels.records import Format, Shared
-from skytile.labels.signs import starts_with_box
+from skytile.labels.records import Format, ParsedFile
+from skytile.labels.sniffing import starts_with_box
 
 
-def read(file: LabelFile) -> Shared | None:
+def read(file: LabelFile) -> ParsedFile | None:
     if file.own or paths.is_class_list(file.path) or starts_with_box(file):
         return None
     if not (paths.split_of_file(file.path, plain=True) or is_image(file.first_row)):
         return None
-    return Shared(file.path, members=list(file.rows.values()))
+    return ParsedFile(file.path, members=list(file.rows.values()))
 
 
 FORMAT = Format((".txt",), read, last_resort=True)

@@ -5,8 +5,8 @@ import re
 from skytile.core.suffixes import is_image
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile
-from skytile.labels.records import EXPORT, TRACKS, Format, Shared
-from skytile.labels.signs import are_tracks, is_log, shows_labels, starts_with_box
+from skytile.labels.records import EXPORT, TRACKS, Format, ParsedFile
+from skytile.labels.sniffing import are_tracks, is_log, shows_labels, starts_with_box
 
 _MARKUP = (".json", ".geojson", ".jsonl", ".ndjson", ".odgt", ".xml")
 _SHEETS = (".xlsx", ".xls", ".ods")
@@ -15,7 +15,7 @@ _POINTS = ".pnt"
 _UNKNOWN = "is in no label format that is read"
 
 
-def read(file: LabelFile) -> Shared | None:
+def read(file: LabelFile) -> ParsedFile | None:
     suffix = paths.suffix_of(file.path)
     is_list = suffix == ".txt" and not file.own and starts_with_box(file) and not is_log(file)
     if suffix in _MARKUP and (paths.says_labels(file.path, depth=1) or shows_labels(file)):
@@ -33,7 +33,7 @@ def read(file: LabelFile) -> Shared | None:
         cause = "holds DotDotGoose's points, which are not read; labels must be boxes or outlines"
     else:
         return None
-    return Shared(file.path, problem=f"{file.path}: {cause}")
+    return ParsedFile(file.path, problem=f"{file.path}: {cause}")
 
 
 def _speaks_for_many(file: LabelFile) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from skytile.core.objects import Objects, as_xyxy
 from skytile.labels.label_file import LabelFile, quoted
-from skytile.labels.records import Draft, Format, Shared
+from skytile.labels.records import Format, ParsedFile, RawLabels
 from skytile.labels.tables.cells import number
 
 # Categories 1 to 10. 0 (ignored regions) and 11 (others) are not scored, so they are no class.
@@ -28,7 +28,7 @@ _CATEGORY = re.compile(r"\d+(?:\.0*)?")
 _EARLY_ROWS = 5
 
 
-def read(file: LabelFile) -> Shared | None:
+def read(file: LabelFile) -> ParsedFile | None:
     if not (file.own and any(map(_is_visdrone, file.early_rows[:_EARLY_ROWS]))):
         return None
     lines = {position: line for position, line in file.rows.items() if _cells(line)}
@@ -36,8 +36,8 @@ def read(file: LabelFile) -> Shared | None:
     category = rows[:, 5].astype(int) - 1
     category[category == len(_NAMES)] = -1
     objects = Objects.of(as_xyxy(rows[:, :4]), category, ignored=(rows[:, 4] == 0) | (category < 0))
-    draft = Draft(file.path, objects, _NAMES, list(lines), listed=True)
-    return Shared(file.path, "visdrone", entry=draft)
+    raw = RawLabels(file.path, objects, _NAMES, list(lines), listed=True)
+    return ParsedFile(file.path, "visdrone", entry=raw)
 
 
 def _cells(line: str) -> list[str]:

@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING
 from skytile.core.objects import Outline
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile, quoted
-from skytile.labels.records import EXPORT, UNUSABLE_OUTLINES, Draft, Format, Shared, index_names
+from skytile.labels.records import (
+    EXPORT,
+    UNUSABLE_OUTLINES,
+    Format,
+    ParsedFile,
+    RawLabels,
+    index_names,
+)
 from skytile.labels.shapes import ObjectList, bounds_of, turned_box, usable_rings
 from skytile.labels.tables.cells import is_true
 
@@ -19,7 +26,7 @@ _OBJECT_TAG = re.compile(rb"<(?:\w+:)?object[\s>/]", re.IGNORECASE)
 _COMMENT = re.compile(rb"<!--.*?(?:-->|\Z)", re.DOTALL)
 
 
-def read(file: LabelFile) -> Shared | None:
+def read(file: LabelFile) -> ParsedFile | None:
     root = file.xml
     if root.tag != "annotation":
         return None
@@ -44,9 +51,9 @@ def read(file: LabelFile) -> Shared | None:
         raise file.error(None, f"{error}; correct it") from None
     names, category = index_names(given)
     notes = {UNUSABLE_OUTLINES: unusable}
-    draft = Draft(file.path, shapes.objects(category), names, lines, size=size, notes=notes)
+    raw = RawLabels(file.path, shapes.objects(category), names, lines, size=size, notes=notes)
     image = _text(root, "filename", paths.stem_of(file.path))
-    return Shared(file.path, "voc", entries={image: draft})
+    return ParsedFile(file.path, "voc", entries={image: raw})
 
 
 def _add(shapes: ObjectList, element: "Element", first: int) -> bool:

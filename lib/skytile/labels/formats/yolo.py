@@ -10,9 +10,17 @@ from skytile.core.header import Header
 from skytile.core.objects import Objects
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.limits import MAX_CLASSES
-from skytile.labels.records import EXPORT, NOT_LABELS, Draft, Format, Refusal, Shared, index_names
+from skytile.labels.records import (
+    EXPORT,
+    NOT_LABELS,
+    DeferredError,
+    Format,
+    ParsedFile,
+    RawLabels,
+    index_names,
+)
 from skytile.labels.shapes import NO_CORNERS, ObjectList
-from skytile.labels.signs import is_prose
+from skytile.labels.sniffing import is_prose
 from skytile.labels.yolo_rows import (
     BOX_FIELDS,
     Evidence,
@@ -33,7 +41,7 @@ class _Rows:
     rows: list[list[float]]
     evidence: Evidence
 
-    def draft(self, header: Header) -> Draft:
+    def parse(self, header: Header) -> RawLabels:
         rows, reading, notes = self.rows, self._reading(), {}
         if reading == "poses":
             notes["rows whose keypoints were passed over"] = sum(len(r) > BOX_FIELDS for r in rows)
@@ -45,7 +53,7 @@ class _Rows:
         else:
             objects = Objects.of(_boxes([row[1:5] for row in rows], header), category)
         names, lines = tuple(map(str, ids)), list(self.file.rows)
-        return Draft(self.file.path, objects, names, lines, numbered=True, notes=notes)
+        return RawLabels(self.file.path, objects, names, lines, numbered=True, notes=notes)
 
     def _reading(self) -> Reading:
         file = self.file
@@ -136,16 +144,20 @@ def _why_not_numbers(line: str) -> str:
     return f"{quoted(line)} {fault}"
 
 
-def read(file: LabelFile) -> Shared | None:
+def read(file: LabelFile) -> ParsedFile | None:
     if not file.own:
         return None
     try:
         rows = [_numbers(file, number, line) for number, line in file.rows.items()]
     except BadFileError as error:
         # A pilot's note may be named after its image too.
-        return NOT_LABELS if is_prose(file) else Shared(file.path, "yolo", entry=Refusal(error))
+        return (
+            NOT_LABELS
+            if is_prose(file)
+            else ParsedFile(file.path, "yolo", entry=DeferredError(error))
+        )
     evidence = evidence_of(rows)
-    return Shared(file.path, "yolo", entry=_Rows(file, rows, evidence), evidence=evidence)
+    return ParsedFile(file.path, "yolo", entry=_Rows(file, rows, evidence), evidence=evidence)
 
 
 FORMAT = Format((".txt",), read, last_resort=True)

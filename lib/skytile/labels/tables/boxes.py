@@ -5,17 +5,17 @@ from typing import Literal
 
 from skytile.core.arrays import Floats
 from skytile.labels.label_file import LabelFile
-from skytile.labels.tables.columns import Kind
+from skytile.labels.tables.columns import Geometry
 
-Reading = Literal["xyxy", "xywh", "centre"]
+BoxMode = Literal["xyxy", "xywh", "centre"]
 
-_BY_HEADING: dict[Kind, Reading] = {"corner": "xywh", "centre": "centre"}
-_BY_SETTING: dict[str | None, Reading] = {"table-xywh": "xywh", "table-centre": "centre"}
+_BY_HEADING: dict[Geometry, BoxMode] = {"corner": "xywh", "centre": "centre"}
+_BY_SETTING: dict[str | None, BoxMode] = {"table-xywh": "xywh", "table-centre": "centre"}
 # Were the last two numbers sizes, some of this many boxes would end before they start.
 _ENOUGH_ROWS = 20
 
 
-def reading_of(file: LabelFile, kind: Kind, boxes: Floats) -> Reading:
+def box_mode(file: LabelFile, kind: Geometry, boxes: Floats) -> BoxMode:
     """Go by the headings, then the setting, then what a sample of the numbers, (n, 4), proves."""
     if kind in _BY_HEADING:
         return _BY_HEADING[kind]
@@ -36,11 +36,11 @@ def reading_of(file: LabelFile, kind: Kind, boxes: Floats) -> Reading:
     return _corner_or_centre(file, boxes)
 
 
-def corners_of(box: Sequence[float], reading: Reading) -> Sequence[float]:
+def corners_of(box: Sequence[float], mode: BoxMode) -> Sequence[float]:
     x, y, width, height = box
-    if reading == "centre":
+    if mode == "centre":
         x, y = x - width / 2, y - height / 2
-    return box if reading == "xyxy" else (x, y, x + width, y + height)
+    return box if mode == "xyxy" else (x, y, x + width, y + height)
 
 
 def _share_backward(xyxy: Floats) -> float:
@@ -60,7 +60,7 @@ def _are_two_corners(file: LabelFile, boxes: Floats) -> bool:
     return False
 
 
-def _corner_or_centre(file: LabelFile, xywh: Floats) -> Reading:
+def _corner_or_centre(file: LabelFile, xywh: Floats) -> BoxMode:
     xy, sizes = xywh[:, :2], xywh[:, 2:]
     # A box that starts at the image's edge has a corner at 0, and never its centre.
     corners = bool(((xy == 0) & (sizes > 2)).any())

@@ -7,7 +7,7 @@ from typing import Literal
 
 # "corner" and "centre" come with a width and a height. "point" does too, and may be either.
 # "bounds", "box" and "shape" are one column.
-Kind = Literal["xyxy", "corner", "centre", "point", "quad", "bounds", "box", "shape"]
+Geometry = Literal["xyxy", "corner", "centre", "point", "quad", "bounds", "box", "shape"]
 
 # In each list, earlier spellings win. Case, spaces, punctuation and units do not count.
 _IMAGE = (
@@ -21,7 +21,7 @@ _CLASS = (
 _CLASS_NUMBER = "classid categoryid labelid typeid"
 _VAGUE_CLASS = "name type object objectname objecttype tag"
 _SIZE = "{x}, {y}, width w, height h"
-_GEOMETRY: dict[Kind, str] = {
+_GEOMETRY: dict[Geometry, str] = {
     "quad": "x1, y1, x2, y2, x3, y3, x4, y4",
     "xyxy": (
         "xmin minx left xtl xleft x0 x1, ymin miny top ytl ytop y0 y1, "
@@ -48,7 +48,7 @@ class Columns:
     """Positions in a row."""
 
     count: int
-    kind: Kind
+    kind: Geometry
     geometry: tuple[int, ...]
     image: int | None
     label: int | None
@@ -97,7 +97,7 @@ def find_columns(headings: Sequence[str]) -> Columns | None:
     return None
 
 
-def _kind_by_tool(keys: Sequence[str]) -> Kind:
+def _kind_by_tool(keys: Sequence[str]) -> Geometry:
     """What `x` and `y` are in Roboflow's predictions, and in the exports of Make Sense."""
     if "detectionid" in keys:
         return "centre"

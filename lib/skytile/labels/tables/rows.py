@@ -9,9 +9,9 @@ import numpy as np
 from skytile.core.header import Header
 from skytile.core.objects import Objects
 from skytile.labels.label_file import quoted
-from skytile.labels.records import UNNAMED_CLASS, Draft, are_ids, check_object_count, error_at
+from skytile.labels.records import UNNAMED_CLASS, RawLabels, are_ids, check_object_count, error_at
 from skytile.labels.shapes import ObjectList, is_ring
-from skytile.labels.tables.boxes import Reading, corners_of
+from skytile.labels.tables.boxes import BoxMode, corners_of
 from skytile.labels.tables.cells import cell, is_blank, is_true, number, shape
 from skytile.labels.tables.columns import Columns
 
@@ -25,7 +25,7 @@ class Table:
     path: str
     unit: str
     columns: Columns
-    reading: Reading
+    mode: BoxMode
     fractions: bool  # of the image, rather than pixels
     decimal_mark: str | None
     names: tuple[str, ...]
@@ -37,7 +37,7 @@ class Rows:
     table: Table
     rows: list[Row]
 
-    def draft(self, header: Header) -> Draft:
+    def parse(self, header: Header) -> RawLabels:
         table = self.table
         check_object_count(table.path, len(self.rows))
         shapes = ObjectList()
@@ -55,7 +55,7 @@ class Rows:
             category.append(table.index[name])
             positions.append(position)
         objects = shapes.objects(category)
-        return Draft(
+        return RawLabels(
             table.path,
             objects,
             table.names,
@@ -89,7 +89,7 @@ class Rows:
         if columns.kind == "quad":
             add(corners=parts[0])
         elif len(parts) == 1 and len(parts[0]) == 4:
-            add(corners_of(parts[0], table.reading))
+            add(corners_of(parts[0], table.mode))
         elif parts and all(map(is_ring, parts)):
             add(outline=parts)
         elif given[0].upper().startswith(("POINT", "MULTIPOINT")):

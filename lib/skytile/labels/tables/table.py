@@ -9,8 +9,8 @@ import numpy as np
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.limits import FARTHEST_PX
-from skytile.labels.records import Shared, error_at
-from skytile.labels.tables.boxes import reading_of
+from skytile.labels.records import ParsedFile, error_at
+from skytile.labels.tables.boxes import box_mode
 from skytile.labels.tables.cells import cell, decimal_mark, shape
 from skytile.labels.tables.columns import Columns, hint_at_points
 from skytile.labels.tables.rows import Row, Rows, Table, class_of, has_geometry
@@ -21,7 +21,7 @@ _LARGEST_FRACTION = 1.5
 
 def read_table(
     file: LabelFile, columns: Columns, rows: Iterable[Row], unit: str, commas_likely: bool = False
-) -> Shared:
+) -> ParsedFile:
     """`commas_likely` says that the file's separator is one that goes with decimal commas."""
     by_image: dict[str, list[Row]] = defaultdict(list)
     sample: list[list[str]] = []
@@ -42,13 +42,13 @@ def read_table(
     fractions = any(value % 1 for value in values) and max(values) <= _LARGEST_FRACTION
     boxes = np.array([each for each in numbers if len(each) == 4]).reshape(-1, 4)
     boxes = boxes[(abs(boxes) < FARTHEST_PX).all(axis=1)]
-    reading = reading_of(file, columns.kind, boxes)
+    mode = box_mode(file, columns.kind, boxes)
     names = tuple(sorted(given - {""}))
     table = Table(
         path=file.path,
         unit=unit,
         columns=columns,
-        reading=reading,
+        mode=mode,
         fractions=fractions,
         decimal_mark=decimal_mark(chain.from_iterable(sample), commas_likely),
         names=names,
@@ -59,12 +59,12 @@ def read_table(
         remarks.append("has no class column, so its objects are all 'object'")
     if not by_image:
         remarks.append("has no rows")
-    if reading == "centre" and columns.kind != "centre" and file.hint != "table-centre":
+    if mode == "centre" and columns.kind != "centre" and file.hint != "table-centre":
         remarks.append("has x and y that end in .5 just where a side is odd, so they are centres")
     if columns.image is None:
-        return Shared(file.path, "table", entry=Rows(table, by_image[""]), remarks=remarks)
+        return ParsedFile(file.path, "table", entry=Rows(table, by_image[""]), remarks=remarks)
     entries = {name: Rows(table, held) for name, held in by_image.items() if name}
-    return Shared(file.path, "table", entries=entries, remarks=remarks)
+    return ParsedFile(file.path, "table", entries=entries, remarks=remarks)
 
 
 def refuse_if_labels(file: LabelFile, headings: Sequence[str], likely: bool) -> None:

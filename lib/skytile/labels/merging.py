@@ -1,4 +1,4 @@
-"""Makes one set of labels of several files' accounts of an image, if they agree."""
+"""Makes one set of labels of several files' versions of an image, if they agree."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _AGREEMENT_PX = 1.51
 
 
 @dataclass(frozen=True, slots=True)
-class Account:
+class FileLabels:
     path: str
     format: str
     labels: Labels
@@ -23,9 +23,9 @@ class Account:
     notices: Sequence[Notice]
 
 
-def agreed(accounts: Sequence[Account]) -> Account:
-    best = max(accounts, key=_merit)
-    for other in accounts:
+def agreed(versions: Sequence[FileLabels]) -> FileLabels:
+    best = max(versions, key=_merit)
+    for other in versions:
         if other is not best and not _have_same_objects(best, other):
             remedy = (
                 "if each holds a part, merge them into one file that gives every object's class; "
@@ -40,14 +40,14 @@ def agreed(accounts: Sequence[Account]) -> Account:
     return best
 
 
-def _merit(account: Account) -> tuple[bool, ...]:
+def _merit(version: FileLabels) -> tuple[bool, ...]:
     """Names count most, then shapes, then pixels that are known to be zero-based."""
-    objects = account.labels.objects
+    objects = version.labels.objects
     shaped = objects.outlines is not None or objects.corners is not None
-    return not account.numbered, shaped, account.format != "voc"
+    return not version.numbered, shaped, version.format != "voc"
 
 
-def _have_same_objects(one: Account, other: Account) -> bool:
+def _have_same_objects(one: FileLabels, other: FileLabels) -> bool:
     """In any order. Classes are compared only if both have names."""
     names = dict.fromkeys((*one.labels.names, *other.labels.names))
     spacing = 0 if one.numbered or other.numbered else 2 * _AGREEMENT_PX

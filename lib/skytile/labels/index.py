@@ -12,10 +12,10 @@ from skytile.labels import paths
 from skytile.labels.classes import ClassList, nearest_class_list
 from skytile.labels.given_splits import first_split, listed_splits
 from skytile.labels.label_file import quoted
-from skytile.labels.layout import Layout
 from skytile.labels.matching import Matcher, Matches
-from skytile.labels.records import Shared
-from skytile.labels.request import Claim, Request
+from skytile.labels.pairing import Pairing
+from skytile.labels.records import ParsedFile
+from skytile.labels.request import Mention, Request
 from skytile.labels.yolo_rows import Evidence
 
 
@@ -25,20 +25,20 @@ class _Surroundings:
 
     classes: ClassList | None
     keypoints: bool
-    mapped: tuple[Claim, ...]
+    mapped: tuple[Mention, ...]
     doubt: str | None
 
 
-class Catalogue:
+class LabelIndex:
     def __init__(
-        self, layout: Layout, shared: Mapping[str, Shared], hint: str | None = None
+        self, pairing: Pairing, shared: Mapping[str, ParsedFile], hint: str | None = None
     ) -> None:
-        self._layout = layout
+        self._pairing = pairing
         self._shared = shared
         self._hint = hint
-        self._matcher = cache(lambda scope: Matcher(layout, scope))
+        self._matcher = cache(lambda scope: Matcher(pairing, scope))
         # By image: each file that speaks of it, and its name there if the file gives one
-        self._listings: dict[str, list[tuple[Shared, str | None]]] = defaultdict(list)
+        self._listings: dict[str, list[tuple[ParsedFile, str | None]]] = defaultdict(list)
         self._problems: dict[str, str] = {}  # by image
         self._doubts: dict[str, str] = {}  # by file, for all in its scope; or by image
         self.notices: dict[str, list[Notice]] = defaultdict(list)  # by file
@@ -46,17 +46,17 @@ class Catalogue:
         self._remarks: dict[str, list[str]] = defaultdict(list)
         for path in sorted(shared):
             self._enter(shared[path])
-        self._splits = listed_splits(layout, shared, cache(self._members))
+        self._splits = listed_splits(pairing, shared, cache(self._members))
         self.remarks = {
             path: [f"{each}." for each in said] for path, said in self._remarks.items() if said
         }
 
     def request(self, image: str, flight_evidence: Evidence | None = None) -> Request:
         around = self._around(image)
-        own = self._layout.own(image)
+        own = self._pairing.own(image)
         listings = self._listings.get(image, ())
-        claims = (
-            Claim(file.path, file.format, entry)
+        mentions = (
+            Mention(file.path, file.format, entry)
             for file, name in listings
             if (entry := file.entry if name is None else file.entries[name])
         )
@@ -68,8 +68,8 @@ class Catalogue:
             or paths.split_of_folder(paths.folder_of(image))
             or first_split(paths.split_of_label_folder(paths.folder_of(file)) for file in files),
             own=own,
-            rivals=self._layout.rivals(image),
-            claims=(*claims, *around.mapped),
+            rivals=self._pairing.rivals(image),
+            mentions=(*mentions, *around.mapped),
             classes=around.classes,
             keypoints=around.keypoints,
             hint=self._hint,
@@ -83,14 +83,14 @@ class Catalogue:
         around = self._around(image)
         matched = (
             [(file.path, name) for file, name in self._listings.get(image, ())],
-            [claim.entry is self._shared[claim.path].entry for claim in around.mapped],
+            [mention.entry is self._shared[mention.path].entry for mention in around.mapped],
             self._problems.get(image),
             self._doubts.get(image, around.doubt),
             self._splits.get(image),
         )
         return digest(matched) if any(matched) else ""
 
-    def _enter(self, file: Shared) -> None:
+    def _enter(self, file: ParsedFile) -> None:
         path = file.path
         self._remarks[path] += (f"{path} {remark}" for remark in file.remarks)
         self.notices[path] += (notice(path, text, "rows") for text in file.unused)
@@ -114,9 +114,9 @@ class Catalogue:
         self._doubts[path] = message
         self.notices[path].append(notice(path, message, "labels"))
 
-    def _enter_nameless(self, file: Shared) -> None:
+    def _enter_nameless(self, file: ParsedFile) -> None:
         """Labels that name no image are their namesake's, or the only image's."""
-        matcher = self._matcher(self._layout.scope(file.path))
+        matcher = self._matcher(self._pairing.scope(file.path))
         images = list(matcher.match(file.path, [paths.stem_of(file.path)]).names) or matcher.images
         if len(images) == 1:
             self._listings[images[0]].append((file, None))
@@ -136,28 +136,28 @@ class Catalogue:
         return matches.names
 
     def _match(self, path: str, names: Iterable[str]) -> Matches:
-        return self._matcher(self._layout.scope(path)).match(path, names)
+        return self._matcher(self._pairing.scope(path)).match(path, names)
 
     def _around(self, image: str) -> _Surroundings:
         folder = paths.folder_of(image)
         if folder not in self._surroundings:
-            layout = self._layout
-            files = [self._shared[p] for p in layout.shared_for(image) if p in self._shared]
+            pairing = self._pairing
+            files = [self._shared[p] for p in pairing.shared_for(image) if p in self._shared]
             doubts = (self._doubts[file.path] for file in files if file.path in self._doubts)
             self._surroundings[folder] = _Surroundings(
-                classes=nearest_class_list(layout, layout.places[folder], files),
+                classes=nearest_class_list(pairing, pairing.places[folder], files),
                 keypoints=any(file.keypoints for file in files),
                 mapped=tuple(self._mapped(file) for file in files if file.mapped),
                 doubt=next(doubts, None),
             )
         return self._surroundings[folder]
 
-    def _mapped(self, file: Shared) -> Claim:
+    def _mapped(self, file: ParsedFile) -> Mention:
         # A layer with one raster in its scope is all meant for that raster.
-        alone = len(self._matcher(self._layout.scope(file.path)).images) == 1
+        alone = len(self._matcher(self._pairing.scope(file.path)).images) == 1
         entry = file.entry if alone and file.entry else file.mapped
         assert entry is not None
-        return Claim(file.path, file.format, entry, is_layer=True)
+        return Mention(file.path, file.format, entry, is_layer=True)
 
 
 def _not_found(names: Sequence[str]) -> str:

@@ -21,7 +21,7 @@ _DATASET_KEY = re.compile(r"^(?:names|train|val) *:", re.MULTILINE | re.IGNORECA
 
 
 def shows_labels(file: LabelFile) -> bool:
-    return bool(_LABEL_KEY.search(file.glimpse))
+    return bool(_LABEL_KEY.search(file.excerpt))
 
 
 def starts_with_box(file: LabelFile) -> bool:
@@ -47,7 +47,7 @@ def is_log(file: LabelFile) -> bool:
 def may_hold_labels(file: LabelFile) -> bool:
     suffix = paths.suffix_of(file.path)
     if suffix in (".yaml", ".yml"):
-        return paths.stem_of(file.path) == "data" or bool(_DATASET_KEY.search(file.glimpse))
+        return paths.stem_of(file.path) == "data" or bool(_DATASET_KEY.search(file.excerpt))
     return (
         suffix == ".geojson"
         or paths.says_labels(file.path)

@@ -12,7 +12,7 @@ _OWN_SUFFIXES = frozenset(("txt", "xml", "json", "geojson"))
 _Stems = dict[str, list[str]]
 
 
-class Layout:
+class Pairing:
     """Pairs files with images. Folders pair when they are at one `Place`, and files by stem.
 
     `named` says that the files are from a place given by --labels.
