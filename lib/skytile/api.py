@@ -31,9 +31,11 @@ class Dataset(Reader):
 
 
 def open(
-    dest: Location, snapshot: int | None = None, storage_options: Mapping[str, Any] | None = None
+    dest: Location,
+    snapshot: int | str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """The newest snapshot of a dataset, or an older one by its number."""
+    """The newest snapshot of a dataset, or an older one by its number or tag."""
     store = open_store(dest, storage_options)
     return Dataset(store, require_snapshot(store, snapshot))
 

@@ -1,6 +1,7 @@
 """Small generated flights, and ways to see what a dataset holds."""
 
 import io
+import re
 import subprocess
 import sys
 import zlib
@@ -19,6 +20,7 @@ ROOT = Path(__file__).parents[2]
 SIZE = (320, 240)
 # Six windows on each source, and a few sources in each shard.
 SMALL = {"tile": 128, "overlap": 16, "shard_size": "60kB", "split_by": "image"}
+_OF_THE_RUN = re.compile(rb'^ "(created_at|seconds|job)": .*', re.MULTILINE)
 SMALL_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SMALL.items()]
 
 
@@ -66,8 +68,12 @@ def put(location, files):
 
 
 def tree(location):
+    """Every file's bytes, less what a snapshot says of the run that made it."""
     store = open_store(location)
-    return {path: store.read(path) for path in sorted(store.list())}
+    return {
+        path: _OF_THE_RUN.sub(b"", store.read(path)) if path.endswith(".json") else store.read(path)
+        for path in sorted(store.list())
+    }
 
 
 def contents(dest, snapshot=None):

@@ -10,7 +10,20 @@ from skytile import __version__
 from skytile.commands.output import echo
 from skytile.core.errors import SkytileError, UsageError
 
-JOBS = ("tile", "verify", "prune", "report", "audit", "export", "train", "predict", "evaluate")
+JOBS = (
+    "tile",
+    "verify",
+    "prune",
+    "log",
+    "diff",
+    "tag",
+    "report",
+    "audit",
+    "export",
+    "train",
+    "predict",
+    "evaluate",
+)
 
 
 class _Jobs(click.Group):

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from skytile.api import Dataset
 
 
-def open_dataset(dest: str, snapshot: int | None, options: Mapping[str, Any]) -> "Dataset":
+def open_dataset(dest: str, snapshot: int | str | None, options: Mapping[str, Any]) -> "Dataset":
     """Call it before the job's own imports, which it makes quicker."""
     before_imports()
     keep_arrow_from_pandas()

@@ -40,9 +40,13 @@ def storage_option(place: str) -> Decorator:
     return flag(name, Setting(STORAGE_OPTIONS, (), storage_help(place)), callback=parsed)
 
 
+def _snapshot(text: str) -> int | str:
+    return click.IntRange(1)(text) if text.lstrip("-").isdecimal() else text
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 snapshot_option = click.option(
-    "--snapshot", type=click.IntRange(1), help="Which snapshot to read.  [default: the newest]"
+    "--snapshot", type=_snapshot, metavar="N|TAG", help="Which snapshot.  [default: the newest]"
 )
 source_option = storage_option("SOURCE")
 dest_option = storage_option("DEST")

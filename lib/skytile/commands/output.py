@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from skytile.core.text import printable
+from skytile.core.text import first_few, printable
+
+if TYPE_CHECKING:
+    from skytile.dataset.snapshot import FlightChanges
 
 
 def echo(text: str, *, err: bool = False) -> None:
@@ -28,6 +31,15 @@ def table(rows: Sequence[Sequence[object]]) -> list[str]:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def flight_lines(changes: "FlightChanges") -> list[str]:
+    verbs = {"Added": changes.added, "Changed": changes.changed_flights, "Removed": changes.removed}
+    return [
+        f"{verb} {counted(len(flights), 'flight')}: {first_few(flights)}."
+        for verb, flights in verbs.items()
+        if flights
+    ]
 
 
 def size_text(size: float) -> str:

@@ -9,7 +9,9 @@ from skytile.commands.output import counted, show, size_text
 
 @click.command("prune")
 @click.argument("dest")
-@click.option("--keep", type=click.IntRange(1), required=True, help="How many snapshots to keep.")
+@click.option(
+    "--keep", type=click.IntRange(1), required=True, help="How many to keep, beside tagged ones."
+)
 @click.option("--dry-run", is_flag=True, help="Say what would go, and delete nothing.")
 @dest_option
 @json_option

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from skytile.commands.output import counted, size_text, table
-from skytile.core.text import first_few
+from skytile.commands.output import counted, flight_lines, size_text, table
 from skytile.dataset.losses import nothing_was_lost
 from skytile.dataset.snapshot import Counts
 from skytile.pipeline.outcome import Outcome
@@ -22,7 +21,7 @@ def summary(outcome: Outcome) -> list[str]:
     if counts is None:
         return ["Nothing to do yet.", *outcome.remarks]
     paragraphs = [
-        [_headline(outcome, counts), *_flights(outcome)],
+        [_headline(outcome, counts), *flight_lines(outcome)],
         _by_split(outcome, counts) if outcome.changed or outcome.dry_run else [],
         list(_losses(outcome, counts)),
         list(_unread(outcome)),
@@ -43,17 +42,6 @@ def _headline(outcome: Outcome, counts: Counts) -> str:
     if not outcome.changed:
         return f"Nothing has changed. Snapshot {outcome.snapshot}: {size}."
     return f"Snapshot {outcome.snapshot}: {size}; wrote {counted(outcome.shards_written, 'shard')}."
-
-
-def _flights(outcome: Outcome) -> Iterator[str]:
-    changes = {
-        "Added": outcome.added,
-        "Changed": outcome.changed_flights,
-        "Removed": outcome.removed,
-    }
-    for verb, flights in changes.items():
-        if flights:
-            yield f"{verb} {counted(len(flights), 'flight')}: {first_few(flights)}."
 
 
 def _by_split(outcome: Outcome, counts: Counts) -> list[str]:

@@ -25,7 +25,7 @@ from skytile.core.progress import bar
 def command(
     dest: str,
     repair: bool,
-    snapshot: int | None,
+    snapshot: int | str | None,
     source: str | None,
     source_option: dict[str, Any],
     dest_option: dict[str, Any],

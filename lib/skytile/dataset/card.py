@@ -7,6 +7,7 @@ import pyarrow as pa
 import yaml
 
 from skytile.core.recipe import SPLITS, UNLABELLED
+from skytile.dataset.columns import fields_of
 from skytile.dataset.features import IMAGE, RECORD, ROW, dtype_name
 from skytile.dataset.layout import CARD
 from skytile.dataset.snapshot import Snapshot, newest_snapshot, snapshot_numbers
@@ -71,11 +72,14 @@ def _front_matter(snapshot: Snapshot) -> str:
     files: dict[str, list[str]] = {split: [] for split in (*SPLITS, UNLABELLED)}
     for shard in snapshot.shards:
         files[shard.split].append(shard.path)
-    fields = ROW
+    added = fields_of(snapshot.columns)
+    fields = pa.struct([*ROW, *added])
     if snapshot.recipe["format"] == "webdataset":
         extensions = sorted({each for shard in snapshot.shards for each in shard.extensions})
         names = dict.fromkeys(["__key__", "__url__"], pa.string())
-        fields = pa.struct(dict.fromkeys(extensions, IMAGE) | {"json": RECORD} | names)
+        fields = pa.struct(
+            dict.fromkeys(extensions, IMAGE) | {"json": pa.struct([*RECORD, *added])} | names
+        )
     data_files = [{"split": split, "path": paths} for split, paths in files.items() if paths]
     matter = {
         "task_categories": ["object-detection"],

@@ -5,16 +5,24 @@ import re
 CARD = "README.md"
 _HASH = "[0-9a-f]{32}"
 SNAPSHOT = re.compile(r"snapshots/(\d{6,})\.json")
+TAG_NAME = r"[A-Za-z][A-Za-z0-9_.-]{0,99}"
+TAG = re.compile(rf"snapshots/({TAG_NAME})\.tag")
 CLAIM = re.compile(rf"claims/(\d+|prune)-{_HASH}\.json")
 DATA_FILE = re.compile(
     rf"shards/(train|val|test|unlabelled)/{_HASH}\.(tar|parquet)"
     rf"|manifests/(tiles|sources)/{_HASH}\.parquet"
 )
-_OWN_FILE = re.compile(f"(^|/)({SNAPSHOT.pattern}|{CLAIM.pattern}|{DATA_FILE.pattern})$")
+_OWN_FILE = re.compile(
+    f"(^|/)({SNAPSHOT.pattern}|{TAG.pattern}|{CLAIM.pattern}|{DATA_FILE.pattern})$"
+)
 
 
 def snapshot_path(number: int) -> str:
     return f"snapshots/{number:06d}.json"
+
+
+def tag_path(name: str) -> str:
+    return f"snapshots/{name}.tag"
 
 
 def shard_path(name: str, split: str, shard_format: str) -> str:
@@ -36,4 +44,4 @@ def name_in(path: str) -> str:
 
 def is_own_file(path: str) -> bool:
     """Whether this is a file of some dataset, wherever that lies."""
-    return path.endswith((".json", ".parquet", ".tar")) and bool(_OWN_FILE.search(path))
+    return path.endswith((".json", ".parquet", ".tar", ".tag")) and bool(_OWN_FILE.search(path))

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from skytile.core.threads import map_ahead
+from skytile.dataset.columns import fields_of
 from skytile.dataset.shards import Checksum, damaged
 from skytile.dataset.snapshot import Snapshot
 from skytile.dataset.source_rows import SOURCES
@@ -52,12 +53,16 @@ def read_manifest(
     if str(Checksum(data)) != snapshot.checksums[path]:
         raise damaged(store, path, "its checksum is wrong")
     table = decode_manifest(data, columns).replace_schema_metadata()
-    # Columns that came after the manifest was written are null.
-    schema = TILES if path.startswith("manifests/tiles/") else SOURCES
-    names = columns or schema.names
-    for name in set(names).difference(table.column_names):
-        table = table.append_column(name, pa.nulls(len(table), schema.field(name).type))
-    return table.select(names)
+    schema = tiles_schema(snapshot) if path.startswith("manifests/tiles/") else SOURCES
+    fields = [schema.field(name) for name in columns or schema.names]
+    # A column is null where it came after the manifest was written, or no tile of it has one.
+    held = set(table.column_names)
+    values = [table[f.name] if f.name in held else pa.nulls(len(table), f.type) for f in fields]
+    return pa.table(values, pa.schema(fields))
+
+
+def tiles_schema(snapshot: Snapshot) -> pa.Schema:
+    return pa.schema([*TILES, *fields_of(snapshot.columns)])
 
 
 def read_manifests(

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from skytile.dataset.columns import Columns, fields_of
 from skytile.dataset.features import IMAGE, RECORD, ROW, as_feature
 from skytile.dataset.sample import Record, Sample, Tile
 from skytile.dataset.snapshot import Shard
@@ -19,9 +20,6 @@ from skytile.storage import Sink, Store
 
 # Looking one tile up fetches its whole row group.
 _GROUP_BYTES = 8 << 20
-_SCHEMA = pa.schema(
-    list(ROW), {"huggingface": msgspec.json.encode({"info": {"features": as_feature(ROW)}})}
-)
 
 
 class _SinkFile(io.RawIOBase):
@@ -39,12 +37,20 @@ class _SinkFile(io.RawIOBase):
 
 
 class Writer:
-    def __init__(self, sink: Sink) -> None:
+    def __init__(self, sink: Sink, columns: Columns) -> None:
+        row = pa.struct([*ROW, *fields_of(columns)])
+        features = msgspec.json.encode({"info": {"features": as_feature(row)}})
+        self._schema = pa.schema(list(row), {"huggingface": features})
+        self._record = pa.struct([*RECORD, *fields_of(columns)])
         self._sink = sink
         self._file = _SinkFile()
         # Images are compressed already, and are nearly all of the bytes.
         self._writer = pq.ParquetWriter(
-            self._file, _SCHEMA, compression="none", use_dictionary=False, write_statistics=False
+            self._file,
+            self._schema,
+            compression="none",
+            use_dictionary=False,
+            write_statistics=False,
         )
         self._group: list[Sample] = []
         self._group_bytes = 0
@@ -67,9 +73,9 @@ class Writer:
         columns = [
             pa.array(keys, pa.string()),
             pa.StructArray.from_arrays(images, fields=list(IMAGE)),
-            *pa.array(msgspec.to_builtins(records), RECORD).flatten(),
+            *pa.array([record.flat() for record in records], self._record).flatten(),
         ]
-        self._writer.write_batch(pa.record_batch(columns, schema=_SCHEMA))
+        self._writer.write_batch(pa.record_batch(columns, schema=self._schema))
         self._group, self._group_bytes = [], 0
         self._pass_on()
 
@@ -100,4 +106,6 @@ def read(store: Store, shard: Shard, rows: Iterable[Mapping[str, Any]]) -> Itera
         for position in wanted:
             row = table[position - starts[group]]
             extension = row["image"]["path"].rpartition(".")[2]
-            yield Tile(row["key"], extension, row["image"]["bytes"], msgspec.convert(row, Record))
+            yield Tile(
+                row["key"], extension, row["image"]["bytes"], Record.from_flat(row, shard.columns)
+            )

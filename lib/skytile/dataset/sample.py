@@ -1,8 +1,10 @@
 """One tile as a shard holds it: an image file and a record."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
@@ -41,6 +43,29 @@ class Record(Struct, omit_defaults=True, gc=False):
     padding: list[int] | None = None  # pixels added at the right and at the bottom
     crs: str | None = None
     transform: list[float] | None = None
+    # Those that users added. In a shard they stand beside the other fields, as they do here.
+    columns: dict[str, Any] | None = None
+
+    if not TYPE_CHECKING:  # which would then take any name for a field
+
+        def __getattr__(self, name):
+            if name not in (self.columns or ()):
+                raise AttributeError(f"this tile's record has no {name!r}")
+            return self.columns[name]
+
+    def flat(self) -> dict[str, Any]:
+        """As a shard holds it."""
+        fields: dict[str, Any] = msgspec.to_builtins(self)
+        added = fields.pop("columns", {})
+        return {**fields, **added}
+
+    @classmethod
+    def from_flat(cls, fields: Mapping[str, Any], added: Iterable[str]) -> "Record":
+        record = msgspec.convert(fields, cls)
+        record.columns = {
+            name: fields[name] for name in added if fields.get(name) is not None
+        } or None
+        return record
 
 
 class Sample(NamedTuple):

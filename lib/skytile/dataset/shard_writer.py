@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from skytile.core.grid import Grid
 from skytile.core.source import Source
+from skytile.dataset.columns import NO_COLUMNS, Columns, fields_of
 from skytile.dataset.manifests import TILES, decode_manifest, encode_manifest
 from skytile.dataset.sample import Sample
 from skytile.dataset.shards import Checksum, format_of
@@ -37,12 +38,16 @@ class Receipt(msgspec.Struct, frozen=True):
     manifest_checksum: str = ""
 
 
-def write_shard(store: Store, path: str, split: str, cuts: Iterable[Cut]) -> Receipt:
+def write_shard(
+    store: Store, path: str, split: str, cuts: Iterable[Cut], added: Columns = NO_COLUMNS
+) -> Receipt:
+    """`added` are the columns that users gave to any of its tiles."""
     checksum = Checksum()
     checksums, failures, splits = {}, {}, {}
     notes: Counter[str] = Counter()
     extensions: set[str] = set()
     rows: list[tuple[Any, ...]] = []
+    values: list[dict[str, Any]] = []
     with ExitStack() as stack:
         writer = None
         for cut in cuts:
@@ -53,11 +58,12 @@ def write_shard(store: Store, path: str, split: str, cuts: Iterable[Cut]) -> Rec
                 checksums[cut.source.path] = cut.checksum
             if cut.samples:
                 # Opened by the first tile, so that there is never an empty shard.
-                writer = writer or _open(stack, store, path, checksum)
+                writer = writer or _open(stack, store, path, checksum, added)
                 writer.add(cut.samples)
                 splits[cut.source.path] = cut.source.split, cut.source.zones
                 extensions.update(sample.extension for sample in cut.samples)
                 rows += map(_row, cut.samples)
+                values += (sample.record.columns or {} for sample in cut.samples if added)
         if writer is None:
             return Receipt(None, checksums, failures)
         writer.close()
@@ -65,9 +71,21 @@ def write_shard(store: Store, path: str, split: str, cuts: Iterable[Cut]) -> Rec
     columns = dict(zip(_ROW_NAMES, zip(*rows, strict=True), strict=True))
     columns |= writer.places | {"split": [split] * len(rows), "shard": [path] * len(rows)}
     table = pa.table(dict.fromkeys(TILES.names, [None] * len(rows)) | columns, TILES)
+    for field in fields_of(added):
+        table = table.append_column(
+            field, pa.array([each.get(field.name) for each in values], field.type)
+        )
     lossless, kinds = sum(columns["lossless"]), tuple(sorted(extensions))
     shard = Shard(
-        path, split, len(rows), checksum.size, str(checksum), lossless, kinds, dict(notes)
+        path,
+        split,
+        len(rows),
+        checksum.size,
+        str(checksum),
+        lossless,
+        kinds,
+        dict(notes),
+        dict(added),
     )
     receipt = Receipt(shard, checksums, failures, splits)
     data = encode_manifest(table.replace_schema_metadata({"skytile": msgspec.json.encode(receipt)}))
@@ -75,14 +93,14 @@ def write_shard(store: Store, path: str, split: str, cuts: Iterable[Cut]) -> Rec
     return msgspec.structs.replace(receipt, manifest_checksum=str(Checksum(data)))
 
 
-def _open(stack: ExitStack, store: Store, path: str, checksum: Checksum) -> Any:
+def _open(stack: ExitStack, store: Store, path: str, checksum: Checksum, added: Columns) -> Any:
     sink = stack.enter_context(store.writing(path))
 
     def counted(chunks: Chunks) -> None:
         checksum.update(chunks)
         sink(chunks)
 
-    return format_of(path).Writer(counted)
+    return format_of(path).Writer(counted, added)
 
 
 _ROW_NAMES = (

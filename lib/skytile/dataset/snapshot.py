@@ -1,15 +1,29 @@
 """A snapshot: one complete version of a dataset, and the only commit point."""
 
-from collections.abc import Iterator
-from typing import Any
+import json
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Self
 
 import msgspec
 from msgspec import Struct
 
+from skytile import __version__
 from skytile.core.errors import SkytileError
 from skytile.core.hashing import digest
 from skytile.core.notices import Notice, NoticeGroup
-from skytile.dataset.layout import DATA_FILE, SNAPSHOT, name_in, snapshot_path, tiles_manifest_path
+from skytile.core.text import first_few
+from skytile.dataset.layout import (
+    DATA_FILE,
+    SNAPSHOT,
+    TAG,
+    name_in,
+    snapshot_path,
+    tiles_manifest_path,
+)
 from skytile.storage import Store
 
 FORMAT_VERSION = 1
@@ -24,6 +38,7 @@ class Shard(Struct, frozen=True):
     lossless: int  # tiles
     extensions: tuple[str, ...]  # of its images
     notes: dict[str, int] = {}  # what only cutting could find out
+    columns: dict[str, str] = {}  # that users added to its tiles, with their types
 
     def __hash__(self) -> int:
         return hash((self.path, self.checksum))
@@ -67,13 +82,44 @@ class SharedFile(Struct, frozen=True, omit_defaults=True):
     features: int = 0  # of a map layer
 
 
+class StepId(Struct, frozen=True):
+    """A user's step. Code is never loaded because a snapshot names it."""
+
+    name: str
+    hash: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FlightChanges:
+    added: Sequence[str] = ()
+    changed_flights: Sequence[str] = ()
+    removed: Sequence[str] = ()
+
+    @classmethod
+    def between(cls, before: set[str], after: set[str], touched: set[str]) -> Self:
+        return cls(
+            added=sorted(after - before),
+            changed_flights=sorted(before & after & touched),
+            removed=sorted(before - after),
+        )
+
+
 class Snapshot(Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     number: int
+    # Of the run that made it. These four alone differ between two runs on the same input.
+    created_at: str | None = None
+    seconds: float | None = None
+    version: str | None = None  # of skytile
+    job: str | None = None  # Ray's submission id
+    flights: FlightChanges = FlightChanges()  # against the snapshot before
+    changed_settings: tuple[str, ...] = ()
     source: str
     only: str | None = None  # the image in that folder, where SOURCE was a single one
     recipe: dict[str, Any]
+    steps: tuple[StepId, ...] = ()
     classes: tuple[str, ...]
+    columns: dict[str, str] = {}  # those of all the shards
     counts: Counts
     remarks: tuple[str, ...] = ()
     split_remarks: tuple[str, ...] = ()  # from the latest run that drew any
@@ -135,18 +181,50 @@ def newest_snapshot(store: Store) -> Snapshot | None:
     return load_snapshot(store, numbers[-1]) if numbers else None
 
 
-def require_snapshot(store: Store, number: int | None = None) -> Snapshot:
+def tags(store: Store) -> dict[str, int]:
+    """The number of each named snapshot."""
+    found = {}
+    for match in filter(None, map(TAG.fullmatch, sorted(store.list("snapshots")))):
+        if (text := store.read_if_present(match[0])) is not None:
+            if not text.strip().isdigit():
+                raise SkytileError(f"{store.url_of(match[0])} should hold a snapshot's number")
+            found[match[1]] = int(text)
+    return found
+
+
+def require_snapshot(store: Store, snapshot: int | str | None = None) -> Snapshot:
+    """By its number or its tag, or else the newest."""
     numbers = snapshot_numbers(store)
     if not numbers:
         raise SkytileError(f"{store.url} holds no dataset; `skytile tile SOURCE DEST` makes one")
+    number = snapshot
+    if isinstance(number, str):
+        named = {number: int(number)} if number.isdecimal() else tags(store)
+        if number not in named:
+            known = f"its tags are {first_few(list(named), 10)}" if named else "it has none"
+            raise SkytileError(f"{store.url} has no tag {number!r}; {known}")
+        number = named[number]
     if number is not None and number not in numbers:
         kept = f"{numbers[0]} to {numbers[-1]}" if len(numbers) > 1 else f"only {numbers[0]}"
         raise SkytileError(f"{store.url} has no snapshot {number}; it has {kept}")
     return load_snapshot(store, number or numbers[-1])
 
 
-def publish(store: Store, snapshot: Snapshot) -> bool:
-    """False if another run took the number first."""
+def _ray_job() -> str | None:
+    config = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR") or "{}")
+    job: str | None = config.get("metadata", {}).get("job_submission_id")
+    return job
+
+
+def publish(store: Store, snapshot: Snapshot, started: float | None = None) -> bool:
+    """False if another run took the number first. The run `started` by `time.monotonic`."""
+    snapshot = msgspec.structs.replace(
+        snapshot,
+        created_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        seconds=0.0 if started is None else round(time.monotonic() - started, 2),
+        version=__version__,
+        job=_ray_job(),
+    )
     text = msgspec.json.format(msgspec.json.encode(snapshot), indent=1)
     store.sync(snapshot.files())
     return store.create(snapshot_path(snapshot.number), text + b"\n")

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from skytile.core.errors import SkytileError
+from skytile.dataset.columns import Columns
 from skytile.dataset.sample import Record, Sample, Tile
 from skytile.dataset.snapshot import Shard
 from skytile.storage import Sink, Store
@@ -38,7 +39,7 @@ def _padded(size: int) -> int:
 
 
 class Writer:
-    def __init__(self, sink: Sink) -> None:
+    def __init__(self, sink: Sink, columns: Columns) -> None:
         self._sink = sink
         self._position = 0
         self.places: dict[str, list[int]] = {"offset": [], "size": [], "record_size": []}
@@ -47,7 +48,7 @@ class Writer:
         chunks: list[bytes | memoryview] = []
         offsets, sizes, record_sizes = self.places.values()
         for key, record, data, extension, _ in samples:
-            text = msgspec.json.encode(record)
+            text = msgspec.json.encode(record.flat() if record.columns else record)
             rest = (
                 _ZEROS[: -len(data) % _BLOCK]
                 + _header(f"{key}.json", len(text))
@@ -96,6 +97,9 @@ def read(store: Store, shard: Shard, rows: Iterable[Mapping[str, Any]]) -> Itera
             if key != row["key"] or stop > len(data):
                 raise SkytileError(f"tile {row['key']} is not in its place")
             image = data[start + _BLOCK : start + _BLOCK + row["size"]]
-            yield Tile(
-                key, extension, image, _decode_record(data[stop - row["record_size"] : stop])
-            )
+            text = data[stop - row["record_size"] : stop]
+            if shard.columns:
+                record = Record.from_flat(msgspec.json.decode(text), shard.columns)
+            else:
+                record = _decode_record(text)
+            yield Tile(key, extension, image, record)

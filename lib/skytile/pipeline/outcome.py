@@ -8,14 +8,7 @@ import msgspec
 
 from skytile.core.advice import Advice
 from skytile.core.notices import NoticeGroup
-from skytile.dataset.snapshot import Counts
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class FlightChanges:
-    added: Sequence[str] = ()
-    changed_flights: Sequence[str] = ()
-    removed: Sequence[str] = ()
+from skytile.dataset.snapshot import Counts, FlightChanges
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

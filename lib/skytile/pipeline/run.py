@@ -13,7 +13,13 @@ from skytile.core.text import first_few
 from skytile.core.threads import usable_cores
 from skytile.dataset.card import refresh_card
 from skytile.dataset.claims import claims_of_runs
-from skytile.dataset.snapshot import Snapshot, newest_snapshot, publish, snapshot_numbers
+from skytile.dataset.snapshot import (
+    FlightChanges,
+    Snapshot,
+    newest_snapshot,
+    publish,
+    snapshot_numbers,
+)
 from skytile.pipeline.engine import Engine, LocalEngine
 from skytile.pipeline.history import History
 from skytile.pipeline.job import Job, uses_ray
@@ -111,6 +117,12 @@ def _content(snapshot: Snapshot) -> Snapshot:
     return structs.replace(
         snapshot,
         number=0,
+        created_at=None,
+        seconds=None,
+        version=None,
+        job=None,
+        flights=FlightChanges(),
+        changed_settings=(),
         listing="",
         shared_files={
             path: file for path, file in snapshot.shared_files.items() if file.has_labels

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
+from msgspec import structs
 
 from skytile.core.advice import Advice, advise
 from skytile.core.classes import ClassMap, class_names, extend_classes
@@ -13,7 +14,7 @@ from skytile.core.objects import as_xywh
 from skytile.core.recipe import Recipe, recipe_from, settings_of
 from skytile.dataset.claims import Claim
 from skytile.dataset.counts import count
-from skytile.dataset.snapshot import Snapshot
+from skytile.dataset.snapshot import FlightChanges, Snapshot
 from skytile.labels import flight_of
 from skytile.pipeline import hints
 from skytile.pipeline.assigning import assign_splits, match_files, splits_have_changed
@@ -23,7 +24,6 @@ from skytile.pipeline.history import History
 from skytile.pipeline.job import Job
 from skytile.pipeline.label_files import LabelFiles
 from skytile.pipeline.manifesting import Contents, Manifests
-from skytile.pipeline.outcome import FlightChanges
 from skytile.pipeline.refusals import (
     REASONS_SHOWN,
     guard_against_shrinking,
@@ -90,6 +90,7 @@ class Update:
         contents, written = self._write(found, classes)
         refuse_bad_sources(contents.rows, (), unread, strict=job.strict)
         snapshot = self._snapshot(contents, classes, labels, split_remarks, unread)
+        snapshot = structs.replace(snapshot, flights=flights)
         remarks += hints.on_emptied_splits(base, snapshot)
         remarks += hints.on_reencoded_edges(contents.rows, snapshot, self.recipe)
         return Prepared(snapshot, written, remarks, advice, flights)
@@ -107,11 +108,7 @@ class Update:
         before, listing = self.history.flights, self.listing
         now = set(map(flight_of, listing.ready))
         touched = set(map(flight_of, [*changes.stale, *changes.removed]))
-        return FlightChanges(
-            added=sorted(now - before),
-            changed_flights=sorted(now & before & touched),
-            removed=sorted(before - now - listing.waiting),
-        )
+        return FlightChanges.between(before, now | (before & listing.waiting), touched)
 
     def _assign(self, found: Survey) -> Sequence[str]:
         """Remarks on the splits. Those of an earlier run stand until the splits change."""
