@@ -32,6 +32,8 @@ def clip(objects: Objects, windows: Ints) -> Pieces:
     origins = frames[:, [0, 1, 0, 1]]
     xyxy = whole.xyxy.clip(origins, frames[:, [2, 3, 2, 3]])
     pieces = Pieces(window, row, replace(whole, xyxy=xyxy - origins), area(xyxy) / area(whole.xyxy))
+    if whole.points is not None:
+        pieces = _with_points(pieces, whole.points - frames[:, :2], windows[window, 2:])
     if objects.outlines is None and objects.corners is None:
         return pieces
     from skytile.core.outlines import clip_shapes
@@ -39,6 +41,14 @@ def clip(objects: Objects, windows: Ints) -> Pieces:
     shown, visible = clip_shapes(pieces.shown, pieces.visible, frames)
     met = visible > 0
     return Pieces(window[met], row[met], shown[met], visible[met])
+
+
+def _with_points(pieces: Pieces, points: Floats, sides: Ints) -> Pieces:
+    """A point is whole in the windows that hold it. In others, what shows of its box is ignored."""
+    shown = replace(pieces.shown, points=points)
+    inside = ((points >= 0) & (points < sides)).all(axis=1)
+    shown = replace(shown, ignored=shown.ignored | (shown.is_point & ~inside))
+    return replace(pieces, shown=shown, visible=np.where(inside, 1, pieces.visible))
 
 
 def meetings(frames: Floats, xyxy: Floats) -> tuple[Ints, Ints]:
@@ -74,7 +84,9 @@ def resized(objects: Objects, before: tuple[int, int], after: tuple[int, int]) -
         scaled = ([_scaled(ring, ratio).tolist() for ring in outline] for outline in outlines)
         outlines = np.fromiter(scaled, object, len(outlines))
     corners = None if objects.corners is None else _scaled(objects.corners, ratio)
-    return replace(objects, xyxy=_scaled(objects.xyxy, ratio), outlines=outlines, corners=corners)
+    points = None if objects.points is None else _scaled(objects.points, ratio)
+    xyxy = _scaled(objects.xyxy, ratio)
+    return replace(objects, xyxy=xyxy, outlines=outlines, corners=corners, points=points)
 
 
 def _scaled(points: Floats | list[float], ratio: Floats) -> Floats:

@@ -26,6 +26,7 @@ class Objects:
     difficult: Bools  # (n,)
     outlines: NDArray[np.object_] | None = None  # (n,) an Outline each, empty for a plain box
     corners: Floats | None = None  # (n, 8) oriented boxes, NaN for a plain box
+    points: Floats | None = None  # (n, 2) where a point was marked, NaN for any other object
 
     @classmethod
     def of(
@@ -37,6 +38,7 @@ class Objects:
         difficult: ArrayLike = False,
         outlines: list[Outline] | None = None,
         corners: ArrayLike | None = None,
+        points: ArrayLike | None = None,
     ) -> Self:
         boxes = np.asarray(xyxy, np.float64).reshape(-1, 4)
         count = len(boxes)
@@ -48,6 +50,7 @@ class Objects:
             difficult=np.full(count, difficult, bool),
             outlines=np.fromiter(outlines, object, count) if outlines and any(outlines) else None,
             corners=None if corners is None else np.asarray(corners, np.float64).reshape(-1, 8),
+            points=None if points is None else np.asarray(points, np.float64).reshape(-1, 2),
         )
 
     def __len__(self) -> int:
@@ -62,7 +65,14 @@ class Objects:
             self.difficult[rows],
             None if self.outlines is None else self.outlines[rows],
             None if self.corners is None else self.corners[rows],
+            None if self.points is None else self.points[rows],
         )
+
+    @property
+    def is_point(self) -> Bools:
+        if self.points is None:
+            return np.zeros(len(self), bool)
+        return np.asarray(~np.isnan(self.points[:, 0]))
 
 
 @dataclass(frozen=True, slots=True, eq=False)

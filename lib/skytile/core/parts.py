@@ -62,6 +62,8 @@ def _content(objects: Objects) -> Iterator[object]:
         yield column.tobytes()
     yield None if objects.corners is None else objects.corners.tobytes()
     yield None if objects.outlines is None else objects.outlines.tolist()
+    if objects.points is not None:
+        yield objects.points.tobytes()
 
 
 def _estimate(source: Source, header: Header, windows: Ints, scale: float, recipe: Recipe) -> int:

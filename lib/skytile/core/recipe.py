@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from skytile.core.errors import UsageError
-from skytile.core.label_formats import LABEL_FORMATS
+from skytile.core.label_settings import LABEL_FORMATS
 from skytile.core.settings import (
     BYTES,
     SWITCH,

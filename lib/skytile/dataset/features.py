@@ -26,6 +26,7 @@ RECORD = pa.struct(
                 "difficult": pa.list_(pa.bool_()),
                 "segmentation": pa.list_(_BOXES),
                 "corners": _BOXES,
+                "point": _BOXES,
             }
         ),
         "ignored": pa.struct({"bbox": _BOXES}),

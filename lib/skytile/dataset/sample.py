@@ -24,6 +24,7 @@ class TileObjects(Struct, omit_defaults=True, gc=False):
     difficult: list[bool] | None = None
     segmentation: list[Outline] | None = None
     corners: list[list[float]] | None = None
+    point: list[list[float]] | None = None  # x, y; empty for an object that is no point
 
 
 class Ignored(Struct, gc=False):
@@ -107,6 +108,12 @@ class Tile:
     @property
     def categories(self) -> Ints:
         return np.array(self.record.objects.category, np.int64)
+
+    @property
+    def points(self) -> Floats:
+        """(n, 2) x, y, or NaN for an object that is no point."""
+        marked = self.record.objects.point or [[]] * len(self.record.objects.id)
+        return np.array([each or (np.nan, np.nan) for each in marked], np.float64).reshape(-1, 2)
 
     @property
     def ignored(self) -> Floats:

@@ -85,6 +85,7 @@ SOURCES = pa.schema(
         ),
         ("label_outlines", pa.list_(pa.list_(_NUMBERS))),
         ("label_corners", _NUMBERS),
+        ("label_points", _NUMBERS),
     ]
 )
 _NO_LABELS = Labels(Objects.of())
@@ -127,6 +128,7 @@ def _row(source: Source) -> dict[str, Any]:
         "label_lost": labels.lost,
         "label_outlines": None if objects.outlines is None else objects.outlines.tolist(),
         "label_corners": None if objects.corners is None else objects.corners.ravel(),
+        "label_points": None if objects.points is None else objects.points.ravel(),
     }
 
 
@@ -170,6 +172,8 @@ def _source(row: dict[str, Any], arrays: dict[str, Any]) -> Source:
             arrays["outlines"] = np.fromiter(outlines, object, len(outlines))
         if (corners := row["label_corners"]) is not None:
             arrays["corners"] = np.reshape(corners, (-1, 8))
+        if (points := row["label_points"]) is not None:
+            arrays["points"] = np.reshape(points, (-1, 2))
         names = decode_names(row["label_names"])
         labels = Labels(
             Objects(**arrays), names, dict(row["label_notes"]), dict(row["label_lost"] or ())

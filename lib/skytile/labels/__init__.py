@@ -1,6 +1,6 @@
 """LabelResult and reading labels. This layer sees paths and bytes, never a store."""
 
-from skytile.core.label_formats import LABEL_FORMATS
+from skytile.core.label_settings import LABEL_FORMATS
 from skytile.labels.index import LabelIndex
 from skytile.labels.pairing import Pairing
 from skytile.labels.paths import flight_of, may_list_classes
