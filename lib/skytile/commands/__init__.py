@@ -7,7 +7,7 @@ from importlib import import_module
 import click
 
 from skytile import __version__
-from skytile.commands.output import echo
+from skytile.commands.output import echo, escape_what_cannot_be_encoded
 from skytile.core.errors import SkytileError, UsageError
 
 JOBS = (
@@ -42,6 +42,7 @@ def _skytile() -> None:
 
 def main(arguments: Sequence[str] | None = None, recipe_file: str | None = None) -> None:
     """`recipe_file` is what `tile` reads when nothing names a SOURCE."""
+    escape_what_cannot_be_encoded()
     try:
         _skytile.main(arguments, "skytile", obj=recipe_file)
     except SkytileError as error:
