@@ -53,9 +53,12 @@ def test_ids_are_unique_across_splits_and_unlabelled_stays_behind(boxed, tmp_pat
         assert ids == list(range(1, len(ids) + 1))
 
 
-@pytest.mark.parametrize("category", [1, 2])
-@pytest.mark.parametrize(("box", "forgiven"), [([66, 32, 9, 9], True), ([100, 100, 9, 9], False)])
-def test_a_detection_in_an_ignored_region_is_forgiven(outlined, tmp_path, category, box, forgiven):
+@pytest.mark.parametrize(
+    ("category", "box", "forgiven"),
+    [(1, [66, 32, 9, 9], True), (2, [66, 32, 9, 9], False), (1, [100, 100, 9, 9], False)],
+    ids=["in the crowd", "of another class", "elsewhere"],
+)
+def test_a_detection_in_a_crowd_is_forgiven(outlined, tmp_path, category, box, forgiven):
     extra = [{"image_id": 1, "category_id": category, "bbox": box, "score": 1}]
     assert (average_precision(loaded(outlined, tmp_path), extra=extra) > 0.999) == forgiven
 

@@ -1,4 +1,4 @@
-"""Folders that other trainers read. Tiles are copied, never re-encoded."""
+"""Folders that other trainers read. Tiles are copied, unless part of one must be blanked."""
 
 from skytile.export.copying import Exported, export
 

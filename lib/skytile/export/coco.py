@@ -1,16 +1,23 @@
 """A COCO folder: one file of annotations for each split."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
-from skytile.core.objects import DECIMALS, Outline
+from skytile.core.objects import DECIMALS, Outline, as_xywh
 from skytile.dataset.sample import Record
+from skytile.export.ignored import IgnoredPieces
 from skytile.export.layout import Copied, Layout
 from skytile.export.shapes import area_of, outlines_of, rectangle
+
+# A crowd hides only detections of its own category, so a region of no class is repeated for each.
+# This many cover VisDrone, DOTA and their like in full, and thousands of classes cost no more.
+MOST_COPIES = 32
+# LabelMe's name for such a region, which datasets hold as if it were a class.
+_NO_CLASS = "__ignore__"
 
 
 @dataclass
@@ -21,6 +28,16 @@ class Coco(Layout):
     )
     # Ids start at 1, as pycocotools takes a match with annotation 0 for no match.
     last_ids: dict[str, int] = field(default_factory=lambda: defaultdict(int))
+    regions_cut_short: int = 0
+
+    def __post_init__(self) -> None:
+        self._ignored = IgnoredPieces(self.data, slivers=True)
+        ids = {name: position for position, name in enumerate(self.data.classes)}
+        self._commonest: dict[str, list[int]] = {}
+        for split in self.splits:
+            counts = Counter(self.data.snapshot.counts.splits[split].classes)
+            names = [name for name, _ in counts.most_common()] or self.data.classes[:1]
+            self._commonest[split] = [ids[name] for name in names]
 
     def index_paths(self) -> list[str]:
         return list(map(_path, self.splits))
@@ -40,14 +57,11 @@ class Coco(Layout):
         )
 
     def add(self, split: str, tiles: Sequence[Copied]) -> None:
-        # A crowd hides only detections of its own category, and `ignored` has none.
-        present = self.data.snapshot.counts.splits[split].classes or self.data.classes[:1]
-        categories = [i for i, name in enumerate(self.data.classes) if name in present]
-        for name, record in tiles:
+        for name, record, _ in tiles:
             image = {"file_name": name, "width": record.width, "height": record.height}
             place = {"source": record.source, "x": record.x, "y": record.y, "scale": record.scale}
             image_id = self._append(split, "images", image | place)
-            for annotation in self._annotations(record, categories):
+            for annotation in self._annotations(split, record):
                 self._append(split, "annotations", {"image_id": image_id} | annotation)
 
     def _append(self, split: str, table: str, row: dict[str, Any]) -> int:
@@ -56,14 +70,33 @@ class Coco(Layout):
         self.rows[_path(split), table].append(msgspec.Raw(text))
         return self.last_ids[table]
 
-    def _annotations(self, record: Record, crowds: Sequence[int]) -> Iterator[dict[str, Any]]:
+    def _annotations(self, split: str, record: Record) -> Iterator[dict[str, Any]]:
         objects, plain = record.objects, self.shapes == "boxes"
         outlines = [[] for _ in objects.bbox] if plain else outlines_of(record, self.shapes)
         for box, category, outline in zip(objects.bbox, objects.category, outlines, strict=True):
             yield _annotation(box, category, outline, crowd=False)
-        for box in record.ignored.bbox:
-            for category in crowds:
+        if not record.ignored.bbox:
+            return
+        pieces = self._ignored.of(record)
+        boxes = as_xywh(pieces.xyxy.round(DECIMALS)).round(DECIMALS).tolist()
+        for box, own in zip(boxes, pieces.category.tolist(), strict=True):
+            has_class = own >= 0 and self.data.classes[own] != _NO_CLASS
+            for category in [own] if has_class else self._likeliest_classes(split, record):
                 yield _annotation(box, category, [] if plain else [rectangle(box)], crowd=True)
+
+    def _likeliest_classes(self, split: str, record: Record) -> list[int]:
+        """Of what a detector may find in this tile: the tile's own, then the split's commonest."""
+        commonest = self._commonest[split]
+        self.regions_cut_short += len(commonest) > MOST_COPIES
+        classes = dict.fromkeys([*record.objects.category, *commonest[:MOST_COPIES]])
+        return sorted(list(classes)[:MOST_COPIES])
+
+    def remarks(self) -> Iterator[str]:
+        if self.regions_cut_short:
+            yield (
+                f"Ignore regions of no class that are marked for only {MOST_COPIES} classes, their "
+                f"tile's own and then the commonest: {self.regions_cut_short:,}."
+            )
 
 
 def _path(split: str) -> str:

@@ -32,6 +32,7 @@ class Exported:
     shapes: str
     tiles: int
     splits: dict[str, int]  # tiles
+    tiles_blanked: int
     files_written: int
     files_removed: int
     remarks: list[str]
@@ -63,15 +64,17 @@ def export(
         for start in range(0, shard.tiles, _TILES_A_TASK)
     ]
     at_once = max(out.requests_at_once, data.store.requests_at_once, usable_cores())
+    blanked = 0
     with progress("Exporting", sum(splits.values()), "tiles") as advance:
         for split, tiles in map_ahead(partial(_copy, data, layout, folder), tasks, at_once):
             layout.add(split, tiles)
+            blanked += sum(tile.is_blanked for tile in tiles)
             advance(len(tiles))
     for path in indexes:
         folder.put(path, layout.index(path))
     folder.close()
 
-    remarks = [*layout.remarks(), *_left_behind(data, kinds, shapes), *_strangers(folder)]
+    remarks = [*layout.remarks(), *_on_blanking(blanked), *_left_behind(data, kinds, shapes)]
     return Exported(
         out=out.url,
         snapshot=data.snapshot.number,
@@ -79,9 +82,10 @@ def export(
         shapes=shapes,
         tiles=sum(splits.values()),
         splits=splits,
+        tiles_blanked=blanked,
         files_written=len(folder.written),
         files_removed=len(folder.removed),
-        remarks=remarks,
+        remarks=[*remarks, *_strangers(folder)],
     )
 
 
@@ -126,9 +130,18 @@ def _copy(
         paths = layout.label_paths(shard.split, tile.key)
         for path, content in zip(paths, layout.label_files(tile.record), strict=True):
             folder.put(path, content)
-        folder.put(_image_path(shard.split, tile.key, tile.extension), tile.data)
-        copied.append(Copied(f"{tile.key}.{tile.extension}", tile.record))
+        blanked = layout.blanked_image(tile)
+        folder.put(_image_path(shard.split, tile.key, tile.extension), blanked or tile.data)
+        copied.append(Copied(f"{tile.key}.{tile.extension}", tile.record, bool(blanked)))
     return shard.split, copied
+
+
+def _on_blanking(tiles: int) -> Iterator[str]:
+    if tiles:
+        yield (
+            "This format cannot mark crowds or ignore regions, so they were painted grey. "
+            f"Tiles encoded afresh for that: {tiles:,}."
+        )
 
 
 def _left_behind(data: Reader, kinds: Counter[str], shapes: str) -> Iterator[str]:

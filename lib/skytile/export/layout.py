@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from skytile.dataset.reader import Reader
-from skytile.dataset.sample import Record
+from skytile.dataset.sample import Record, Tile
 
 
 class Copied(NamedTuple):
     name: str  # of the image file
     record: Record
+    is_blanked: bool
 
 
 @dataclass
@@ -39,6 +40,10 @@ class Layout(ABC):
     def label_files(self, record: Record) -> list[bytes]:
         """One for each of `label_paths`. Called from many threads."""
         return []
+
+    def blanked_image(self, tile: Tile) -> bytes | None:
+        """What to write in place of the tile's own bytes, if anything. Called from many threads."""
+        return None
 
     def remarks(self) -> Iterator[str]:
         yield from ()

@@ -6,17 +6,23 @@ from dataclasses import dataclass
 
 import yaml
 
-from skytile.dataset.sample import Record
+from skytile.dataset.sample import Record, Tile
+from skytile.export.ignored import IgnoredPieces
 from skytile.export.layout import Copied, Layout
 from skytile.export.shapes import joined, outlines_of
 
 # With no `path`, Ultralytics looks beside the file, but YOLOv5 looks in its own checkout.
 _MOVABLE, _FOR_YOLOV5 = "data.yaml", "yolov5.yaml"
+# A blanked JPEG is compressed a second time, which should add as little as it can.
+_LEAST_QUALITY = 95
 
 
 @dataclass
 class Yolo(Layout):
-    ignored: int = 0
+    slivers: int = 0
+
+    def __post_init__(self) -> None:
+        self._regions = IgnoredPieces(self.data, slivers=False)
 
     def index_paths(self) -> list[str]:
         return [_MOVABLE] if "://" in self.url else [_MOVABLE, _FOR_YOLOV5]
@@ -39,7 +45,8 @@ class Yolo(Layout):
         return "".join(f"{line}\n" for line in lines).encode()
 
     def add(self, split: str, tiles: Sequence[Copied]) -> None:
-        self.ignored += sum(len(tile.record.ignored.bbox) for tile in tiles)
+        for tile in tiles:
+            self.slivers += len(tile.record.ignored.bbox) - len(self._regions.of(tile.record))
 
     def label_paths(self, split: str, key: str) -> list[str]:
         return [f"labels/{split}/{key}.txt"]
@@ -56,13 +63,22 @@ class Yolo(Layout):
         )
         return ["".join(lines).encode()]
 
+    def blanked_image(self, tile: Tile) -> bytes | None:
+        """With no label, what lies in a crowd or an ignore region would train as background."""
+        if not (regions := self._regions.of(tile.record)):
+            return None
+        from skytile.export.masks import mask_of
+        from skytile.images import blanked
+
+        if not (mask := mask_of(regions, tile.record, self.shapes)).any():
+            return None
+        quality = max(self.data.recipe.quality, _LEAST_QUALITY)
+        return blanked(tile.data, tile.extension, mask, quality, tile.record.transform)
+
     def remarks(self) -> Iterator[str]:
         yield from self._missing_splits()
-        if self.ignored:
-            yield (
-                "YOLO cannot mark crowds, ignore regions or pieces below --min-visible, "
-                f"so they have no label: {self.ignored:,}."
-            )
+        if self.slivers:
+            yield f"Pieces below --min-visible, which are shown with no label: {self.slivers:,}."
 
     def _missing_splits(self) -> Iterator[str]:
         if "train" not in self.splits:

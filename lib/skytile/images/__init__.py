@@ -1,5 +1,6 @@
 """Reading sources and cutting them into tiles, from bytes, wherever those are stored."""
 
+from skytile.images.blanking import blanked
 from skytile.images.cutting import cut, tile_transform, working_bytes
 from skytile.images.formats import probe
 from skytile.images.reading import decode, decode_rgb, read_rgb, read_small
@@ -10,6 +11,7 @@ __all__ = [
     "Encoding",
     "TileImage",
     "as_rgb8",
+    "blanked",
     "cut",
     "decode",
     "decode_rgb",
