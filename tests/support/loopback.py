@@ -27,4 +27,6 @@ def stay_on_this_machine(home):
         HF_DATASETS_OFFLINE="1",
         MINIO_UPDATE="off",
         YOLO_OFFLINE="true",
+        NO_ALBUMENTATIONS_UPDATE="1",
+        HF_HUB_DISABLE_TELEMETRY="1",
     )

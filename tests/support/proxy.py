@@ -28,6 +28,7 @@ class Proxy(ThreadingHTTPServer):
         self.delay_s = 0
         self.fault_for = lambda method, path: None
         self.requests = []
+        self.replied = []  # the size of each body
         self.faults = []
 
     def handle_error(self, request, client_address):
@@ -63,6 +64,7 @@ class _Handler(BaseHTTPRequestHandler):
         answer = upstream.getresponse()
         data = answer.read()
         upstream.close()
+        self.server.replied.append(len(data))
         own = ("transfer-encoding", "connection", "content-length")
         headers = [pair for pair in answer.getheaders() if pair[0].lower() not in own]
         headers.append(("Content-Length", answer.getheader("Content-Length", str(len(data)))))

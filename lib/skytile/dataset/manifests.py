@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 
 from skytile.core.threads import map_ahead
 from skytile.dataset.columns import fields_of
+from skytile.dataset.selection import chosen_rows
 from skytile.dataset.shards import Checksum, damaged
 from skytile.dataset.snapshot import Snapshot
 from skytile.dataset.source_rows import SOURCES
@@ -30,6 +31,9 @@ TILES = pa.schema(
         "size": pa.int64(),
         "record_size": pa.int64(),
         "row": pa.int64(),
+        # Of the objects that the tile lists: each one's class, and its id in its source
+        "labels": pa.list_(pa.int32()),
+        "ids": pa.list_(pa.int32()),
     }
 )
 
@@ -58,7 +62,8 @@ def read_manifest(
     # A column is null where it came after the manifest was written, or no tile of it has one.
     held = set(table.column_names)
     values = [table[f.name] if f.name in held else pa.nulls(len(table), f.type) for f in fields]
-    return pa.table(values, pa.schema(fields))
+    table, chosen = pa.table(values, pa.schema(fields)), chosen_rows(snapshot, path)
+    return table if chosen is None else table.filter(chosen)
 
 
 def tiles_schema(snapshot: Snapshot) -> pa.Schema:

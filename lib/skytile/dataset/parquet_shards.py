@@ -18,8 +18,10 @@ from skytile.dataset.sample import Record, Sample, Tile
 from skytile.dataset.snapshot import Shard
 from skytile.storage import Sink, Store
 
-# Looking one tile up fetches its whole row group.
+# Other readers fetch a whole row group to look one tile up.
 _GROUP_BYTES = 8 << 20
+# Below this share of a row group's tiles, their images are fetched apart from the rest.
+_SPARSE = 0.5
 
 
 class _SinkFile(io.RawIOBase):
@@ -27,6 +29,7 @@ class _SinkFile(io.RawIOBase):
 
     def __init__(self) -> None:
         self.chunks: list[bytes] = []
+        self.passed_on = 0  # bytes
 
     def writable(self) -> bool:
         return True
@@ -54,7 +57,7 @@ class Writer:
         )
         self._group: list[Sample] = []
         self._group_bytes = 0
-        self.places: dict[str, list[int]] = {"row": []}
+        self.places: dict[str, list[int | None]] = {"row": [], "offset": [], "size": []}
 
     def add(self, samples: Sequence[Sample]) -> None:
         for sample in samples:
@@ -77,10 +80,23 @@ class Writer:
         ]
         self._writer.write_batch(pa.record_batch(columns, schema=self._schema))
         self._group, self._group_bytes = [], 0
+        self._locate(files)
         self._pass_on()
+
+    def _locate(self, files: Sequence[bytes | memoryview]) -> None:
+        """Uncompressed and plainly encoded, each image lies whole, after its length."""
+        written, at = b"".join(self._file.chunks), 0
+        self._file.chunks = [written]
+        for file in files:
+            found = written.find(len(file).to_bytes(4, "little") + file[:16], at)
+            is_there = found >= 0 and written.startswith(file, found + 4)
+            self.places["offset"].append(self._file.passed_on + found + 4 if is_there else None)
+            self.places["size"].append(len(file))
+            at = found + 4 + len(file) if is_there else at
 
     def _pass_on(self) -> None:
         chunks, self._file.chunks = self._file.chunks, []
+        self._file.passed_on += sum(map(len, chunks))
         self._sink(chunks)
 
     def close(self) -> None:
@@ -95,17 +111,42 @@ def _footer(store: Store, shard: Shard) -> pq.FileMetaData:
     return pq.read_metadata(store.open(shard.path, shard.bytes))
 
 
+def _read_group(store: Store, shard: Shard, group: int, columns: list[str] | None) -> pa.Table:
+    stream = store.open(shard.path, shard.bytes)
+    file = pq.ParquetFile(stream, metadata=_footer(store, shard), pre_buffer=True)
+    return file.read_row_group(group, columns, use_threads=False)
+
+
+@lru_cache(maxsize=64)
+def _records(store: Store, shard: Shard, group: int) -> pa.Table:
+    """The columns after the images, which lie together."""
+    names = _footer(store, shard).schema.to_arrow_schema().names
+    return _read_group(store, shard, group, ["image.path", *names[names.index("image") + 1 :]])
+
+
 def read(store: Store, shard: Shard, rows: Iterable[Mapping[str, Any]]) -> Iterator[Tile]:
-    """The tiles in these manifest rows; those in one row group come in one ranged read."""
+    """The tiles in these manifest rows. Most of a row group comes in one ranged read."""
     footer = _footer(store, shard)
-    file = pq.ParquetFile(store.open(shard.path, shard.bytes), metadata=footer, pre_buffer=True)
     starts = [0, *accumulate(footer.row_group(i).num_rows for i in range(footer.num_row_groups))]
-    positions = (row["row"] for row in rows)
-    for group, wanted in groupby(positions, lambda position: bisect_right(starts, position) - 1):
-        table = file.read_row_group(group, use_threads=False).to_pylist()
-        for position in wanted:
-            row = table[position - starts[group]]
-            extension = row["image"]["path"].rpartition(".")[2]
-            yield Tile(
-                row["key"], extension, row["image"]["bytes"], Record.from_flat(row, shard.columns)
-            )
+    for group, run in groupby(rows, lambda row: bisect_right(starts, row["row"]) - 1):
+        wanted = list(run)
+        positions = [row["row"] - starts[group] for row in wanted]
+        is_sparse = len(wanted) < _SPARSE * (starts[group + 1] - starts[group])
+        if is_sparse and all(row["offset"] is not None for row in wanted):
+            found = _records(store, shard, group).take(positions).to_pylist()
+            images = _images(store, shard, wanted)
+        else:
+            found = _read_group(store, shard, group, None).take(positions).to_pylist()
+            images = (row["image"]["bytes"] for row in found)
+        for row, image in zip(found, images, strict=True):
+            key, _, extension = row["image"]["path"].rpartition(".")
+            yield Tile(key, extension, image, Record.from_flat(row, shard.columns))
+
+
+def _images(store: Store, shard: Shard, rows: Sequence[Mapping[str, Any]]) -> Iterator[bytes]:
+    for _, pairs in groupby(enumerate(rows), lambda pair: pair[1]["row"] - pair[0]):
+        neighbours = [row for _, row in pairs]
+        base, last = neighbours[0]["offset"], neighbours[-1]
+        data = store.read(shard.path, base, last["offset"] + last["size"])
+        for row in neighbours:
+            yield data[row["offset"] - base : row["offset"] - base + row["size"]]

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from operator import index
-from typing import Any, SupportsIndex
+from typing import Any, Self, SupportsIndex
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,11 +14,15 @@ from skytile.core.errors import SkytileError, UsageError
 from skytile.core.objects import Objects
 from skytile.core.recipe import SPLIT_SPELLINGS, SPLITS, UNLABELLED, recipe_from
 from skytile.core.source import HEAD_BYTES, Source, head_checksum
-from skytile.dataset.manifests import TILES, joined, read_manifest, read_manifests
+from skytile.dataset import selecting
+from skytile.dataset.manifests import joined, read_manifest, read_manifests, tiles_schema
 from skytile.dataset.sample import Tile
+from skytile.dataset.selecting import Condition, Names
+from skytile.dataset.selection import Selection, chosen_rows
 from skytile.dataset.shards import read_tiles
 from skytile.dataset.snapshot import Shard, Snapshot
 from skytile.dataset.source_rows import PUBLIC, sources_of
+from skytile.dataset.tile_labels import with_labels
 from skytile.storage import Store, StoredBlob, open_store
 
 _PLACE = ("key", "offset", "size", "record_size", "row")
@@ -38,25 +43,73 @@ class Reader:
         return type(self), (self.store, self.snapshot)
 
     def __repr__(self) -> str:
-        return f"<{self.store.url}, snapshot {self.snapshot.number}: {len(self):,} tiles>"
+        tiles = "selected tiles" if isinstance(self.snapshot, Selection) else "tiles"
+        return f"<{self.store.url}, snapshot {self.snapshot.number}: {len(self):,} {tiles}>"
 
     @cached_property
     def tiles(self) -> pa.Table:
-        return joined(read_manifests(self.store, self.snapshot, self.snapshot.tiles), TILES)
+        """A row for each tile."""
+        tables = read_manifests(self.store, self.snapshot, self.snapshot.tiles)
+        return joined(tables, tiles_schema(self.snapshot))
 
     @cached_property
     def sources(self) -> pa.Table:
+        """A row for each full image."""
         tables = read_manifests(self.store, self.snapshot, self.snapshot.sources, PUBLIC.names)
         return joined(tables, PUBLIC).sort_by("source")
 
+    def select(
+        self,
+        *,
+        flights: Names | None = None,
+        classes: Names | None = None,
+        keys: Names | None = None,
+        splits: Names | None = None,
+        where: Condition | None = None,
+    ) -> Self:
+        """The tiles that meet every condition given, as a dataset. It reads only manifests.
+
+        Args:
+            flights: Tiles of any of these flights.
+            classes: Tiles that list an object of any of these classes. They keep their other
+                objects, and class ids stay as they are.
+            keys: These tiles, in the dataset's order.
+            splits: Tiles of any of these splits.
+            where: An expression over the columns of `tiles`, such as
+                `pyarrow.compute.field("objects") > 0`, or a bool for each of its rows.
+        """
+        tiles = self.tiles
+        mask = np.ones(len(tiles), bool)
+        for name, values in (("flight", flights), ("key", keys)):
+            if values is not None:
+                known = set(pc.unique(tiles[name]).to_pylist())
+                mask &= selecting.rows_among(
+                    tiles[name], selecting.known_names(values, known, name)
+                )
+        if splits is not None:
+            names = list(map(split_named, selecting.as_list(splits)))
+            mask &= selecting.rows_among(tiles["split"], names)
+        if where is not None:
+            mask &= selecting.rows_where(tiles, where)
+        chosen = with_labels(self.store, self.snapshot, tiles.filter(mask))
+        if classes is not None:
+            names = selecting.known_names(classes, self.classes, "class")
+            listing = selecting.rows_listing(chosen, list(map(self.classes.index, names)))
+            mask[mask], chosen = listing, chosen.filter(listing)
+        return type(self)(self.store, selecting.narrowed(self.store, self.snapshot, mask, chosen))
+
     def shards(self, split: str | None = None) -> list[str]:
         """URLs, for any reader."""
-        return [self.store.url_of(shard.path) for shard in self.shard_entries(split)]
+        shards = self.shard_entries(split)
+        if any(chosen_rows(self.snapshot, shard.manifest) is not None for shard in shards):
+            raise UsageError(
+                "these shards also hold tiles that were not selected; for shards of the selection "
+                "alone, call skytile.write(selection.ray(decode=False), DEST, like=selection)"
+            )
+        return [self.store.url_of(shard.path) for shard in shards]
 
     def shard_entries(self, split: str | None = None) -> list[Shard]:
-        name = split and SPLIT_SPELLINGS.get(split, split)
-        if name not in (None, *SPLITS, UNLABELLED):
-            raise UsageError(f"there is no split {split!r}; use {', '.join(SPLITS)} or unlabelled")
+        name = None if split is None else split_named(split)
         return [shard for shard in self.snapshot.shards if name in (None, shard.split)]
 
     def __len__(self) -> int:
@@ -114,6 +167,13 @@ class Reader:
     ) -> Store:
         """Where the full images are: SOURCE as it was tiled, unless it has moved."""
         return open_store(location or self.snapshot.source, options)
+
+
+def split_named(spelling: str) -> str:
+    name = SPLIT_SPELLINGS.get(spelling, spelling)
+    if name not in (*SPLITS, UNLABELLED):
+        raise UsageError(f"there is no split {spelling!r}; use {', '.join(SPLITS)} or unlabelled")
+    return name
 
 
 def source_blob(store: Store, source: Source) -> StoredBlob:

@@ -114,6 +114,8 @@ _ROW_NAMES = (
     "scale",
     "objects",
     "lossless",
+    "labels",
+    "ids",
 )
 
 
@@ -127,6 +129,8 @@ def _row(sample: Sample) -> tuple[Any, ...]:
         *window,
         len(record.objects.id),
         sample.lossless,
+        record.objects.category,
+        record.objects.id,
     )
 
 

@@ -116,6 +116,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     changed_settings: tuple[str, ...] = ()
     source: str
     only: str | None = None  # the image in that folder, where SOURCE was a single one
+    written_from: str | None = None  # the dataset whose tiles `skytile.write` made this one of
     recipe: dict[str, Any]
     steps: tuple[StepId, ...] = ()
     classes: tuple[str, ...]
