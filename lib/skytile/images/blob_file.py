@@ -4,7 +4,6 @@ import io
 from typing import TYPE_CHECKING
 
 from skytile.core.blob import Blob
-from skytile.core.errors import StorageError
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -15,7 +14,7 @@ PAGE_BYTES = 128 << 10  # the first page is the part of a source that is fetched
 class BlobFile(io.RawIOBase):
     def __init__(self, blob: Blob) -> None:
         self.blob = blob
-        self.failure: StorageError | None = None  # kept, because parsers swallow errors
+        self.failure: Exception | None = None  # kept, because parsers swallow errors
         self._pages: dict[int, bytes] = {}
         self._position = 0
 
@@ -33,7 +32,7 @@ class BlobFile(io.RawIOBase):
     def _fetch(self, first: int, stop: int) -> None:
         try:
             data = self.blob.read(first * PAGE_BYTES, min(stop * PAGE_BYTES, self.blob.size))
-        except StorageError as error:
+        except Exception as error:
             self.failure = error
             raise
         for index in range(stop - first):

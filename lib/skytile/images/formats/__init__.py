@@ -8,7 +8,6 @@ from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
 from skytile.core.header import Header
 from skytile.images.blob_file import BlobFile
-from skytile.images.damage import damage_reported
 from skytile.images.pictures import Picture
 
 
@@ -37,13 +36,11 @@ _SIGNATURE_BYTES = 32
 
 def probe(blob: Blob) -> Header:
     file = BlobFile(blob)
-    with damage_reported():
-        return _format_of(file.at(0, _SIGNATURE_BYTES)).probe(file)
+    return _format_of(file.at(0, _SIGNATURE_BYTES)).probe(file)
 
 
 def open_picture(blob: Blob, scale: float = 1) -> Picture:
-    with damage_reported():
-        return _format_of(blob.read(0, min(_SIGNATURE_BYTES, blob.size))).open_picture(blob, scale)
+    return _format_of(blob.read(0, min(_SIGNATURE_BYTES, blob.size))).open_picture(blob, scale)
 
 
 def _format_of(start: bytes) -> Format:

@@ -10,6 +10,7 @@ from PIL.WebPImagePlugin import WebPImageFile
 from skytile.core.blob import Blob
 from skytile.core.header import Header
 from skytile.images.blob_file import BlobFile
+from skytile.images.damage import damage_reported
 from skytile.images.exif import Exif
 from skytile.images.pictures import DecodedPicture, Patch, Traits, decoded_picture, upright_header
 
@@ -23,7 +24,9 @@ def probe(file: BlobFile) -> Header:
 def open_picture(blob: Blob, scale: float) -> DecodedPicture:
     image, header = _open(io.BytesIO(blob.read()))
     mode = _MODES[header.bands]
-    pixels = np.array(image if image.mode == mode else image.convert(mode))
+    with damage_reported():
+        image.load()  # or NumPy would swallow some of its errors
+        pixels = np.array(image if image.mode == mode else image.convert(mode))
     traits = Traits(alpha=mode == "RGBA", profile=image.info.get("icc_profile") or b"")
     return decoded_picture(Patch(pixels), traits, header.orientation)
 
@@ -32,7 +35,8 @@ def _open(file: BlobFile | io.BytesIO) -> tuple[ImageFile, Header]:
     # Image.open would apply Pillow's size limit, which can be raised only for the whole process.
     name, plugin = ("bmp", BmpImageFile) if file.read(2) == b"BM" else ("webp", WebPImageFile)
     file.seek(0)
-    image = plugin(file)  # type: ignore[arg-type]
+    with damage_reported():
+        image = plugin(file)  # type: ignore[arg-type]
     bands = {"1": 1, "L": 1, "RGBA": 4}.get(image.mode, 3)
     stored = Header(name, *image.size, bands=bands)
     exif, xmp = image.info.get("exif") or b"", image.info.get("xmp") or b""

@@ -10,6 +10,7 @@ from tifffile import DATATYPE, TiffPage
 
 from skytile.core.errors import SkytileError
 from skytile.core.header import Georeference
+from skytile.images.damage import damage_reported, damaged
 from skytile.images.pictures import TiffTag
 
 _PIXEL_SCALE, _TIEPOINTS, _MATRIX = 33550, 33922, 34264
@@ -37,38 +38,45 @@ def read_georeference(page: TiffPage) -> Georeference | None:
         ) from None
     tags = _copy_tags(page, *_PLACING)
     stand_in = io.BytesIO()
-    tifffile.imwrite(stand_in, np.zeros((1, 1), np.uint8), extratags=[(*t, True) for t in tags])
+    pixel, extras = np.zeros((1, 1), np.uint8), [(*tag, True) for tag in tags]
+    with damage_reported():
+        tifffile.imwrite(stand_in, pixel, extratags=extras)
     with (
+        damage_reported(),
         rasterio.Env(),
         rasterio.MemoryFile(stand_in.getvalue()) as file,
         file.open(driver="GTiff") as raster,
     ):
         crs, affine = raster.crs, raster.transform
-        transform = tuple(affine)[:6]
-        if not all(map(math.isfinite, transform)) or affine.is_degenerate or affine.is_identity:
-            return None
-        width, height = page.imagewidth, page.imagelength
-        corners = np.array([[0, width, width, 0], [0, 0, height, height], [1, 1, 1, 1]])
-        xs, ys = np.reshape(transform, (2, 3)) @ corners
-        return Georeference(crs.to_string() if crs else "", transform, _degrees(crs, xs, ys))
+        name = crs.to_string() if crs else ""
+    transform = tuple(affine)[:6]
+    if not all(map(math.isfinite, transform)) or affine.is_degenerate or affine.is_identity:
+        return None
+    width, height = page.imagewidth, page.imagelength
+    corners = np.array([[0, width, width, 0], [0, 0, height, height], [1, 1, 1, 1]])
+    xs, ys = np.reshape(transform, (2, 3)) @ corners
+    with rasterio.Env():
+        return Georeference(name, transform, _degrees(crs, xs, ys))
 
 
 def _degrees(crs: object, xs: Sequence[float], ys: Sequence[float]) -> tuple[float, ...] | None:
     from rasterio.warp import transform
 
     try:
-        places = np.array(transform(crs, "EPSG:4326", xs, ys)).T
+        degrees = transform(crs, "EPSG:4326", xs, ys)
     except Exception:  # a site's own grid, or no CRS; GDAL's error types are private
         return None
+    places = np.array(degrees).T
     return tuple(places.ravel().tolist()) if (abs(places) <= (360, 90)).all() else None
 
 
 def read_nodata(page: TiffPage) -> float | None:
     """The no-data value, if a sample can hold it."""
     dtype = np.dtype(page.dtype)
+    text = page.tags.valueof(_NODATA)
     try:
-        value = float(page.tags.valueof(_NODATA, "").replace(",", "."))
-    except (ValueError, AttributeError, TypeError):
+        value = float(text.replace(",", ".") if isinstance(text, str) else "")
+    except ValueError:
         return None
     if dtype.kind == "f":  # the lowest float is often written with too few digits
         most = float(np.finfo(dtype).max)
@@ -109,9 +117,13 @@ def _copy_tags(page: TiffPage, *codes: int) -> list[TiffTag]:
         if (value := page.tags.valueof(code)) is None:
             continue
         if code == _KEY_TEXTS:
-            text = value.encode() if isinstance(value, str) else bytes(value)
+            if not isinstance(value, str | bytes):
+                raise damaged(f"the TIFF's tag {code} is not text")
+            text = value.encode() if isinstance(value, str) else value
             tags.append((code, DATATYPE.ASCII, 0, text))
         else:
+            if np.ravel(value).dtype.kind not in "uif":
+                raise damaged(f"the TIFF's tag {code} is not numbers")
             kind, dtype = (DATATYPE.SHORT, "u2") if code == _KEYS else (DATATYPE.DOUBLE, "f8")
             values = np.ravel(value).astype(dtype).tolist()
             tags.append((code, kind, len(values), values))

@@ -12,7 +12,7 @@ from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
 from skytile.core.header import Header
 from skytile.images.blob_file import BlobFile
-from skytile.images.damage import damaged
+from skytile.images.damage import damage_reported, damaged
 from skytile.images.exif import Exif, Fetch, fetch_from
 from skytile.images.formats import jpeg_segments as markers
 from skytile.images.formats.jpeg_segments import segments, write_segment
@@ -30,6 +30,7 @@ MAX_SIDE_PX = 65500
 _EXIF, _XMP = b"Exif\0", b"http://ns.adobe.com/xap/1.0/\0"
 _ICC_PART_BYTES = 65519
 _KEPT_FILLER_BYTES = 2
+_FRAME = struct.Struct(">BHHB")
 
 
 @dataclass(slots=True)
@@ -94,7 +95,9 @@ def _read_segments(fetch: Fetch) -> _Segments:
             return found
         if marker in markers.FRAMES:
             found.frame = marker
-            fields = struct.unpack(">BHHB", fetch(start, 6))
+            if len(frame := fetch(start, _FRAME.size)) < _FRAME.size:
+                break
+            fields = _FRAME.unpack(frame)
             found.precision, found.height, found.width, found.components = fields
         elif marker in (markers.APP1, markers.APP2):
             body = fetch(start, stop - start)
@@ -134,23 +137,23 @@ def _decode(data: bytes, found: _Segments, reduction: int) -> Pixels:
         closed = markers.with_end_marker(data, found.scan_offset)
         try:
             return _decode_strictly(closed, found, reduction)
-        except ValueError as warning:
+        except BadFileError as warning:
             if "Could not determine subsampling" not in str(warning):
                 return _decode_strictly(_without_quirks(closed, found), found, reduction)
     # This decoder takes the rare kinds, but passes over warnings.
     if data.find(markers.END, found.scan_offset) < 0:
         raise damaged("the JPEG has no end marker")
-    return np.asarray(imagecodecs.jpeg8_decode(data))
+    with damage_reported():
+        return np.asarray(imagecodecs.jpeg8_decode(data))
 
 
 def _decode_strictly(data: bytes, found: _Segments, reduction: int) -> Pixels:
     """libjpeg fills what is missing with grey and only warns, so any warning counts as damage."""
-    pixels: Pixels = simplejpeg.decode_jpeg(
-        data,
-        {1: "GRAY", 3: "RGB", 4: "CMYK"}[found.components],
-        min_width=math.ceil(found.width / reduction) if reduction > 1 else 0,
-        min_height=math.ceil(found.height / reduction) if reduction > 1 else 0,
-    )
+    space = {1: "GRAY", 3: "RGB", 4: "CMYK"}[found.components]
+    sides = (found.width, found.height)
+    width, height = (math.ceil(side / reduction) if reduction > 1 else 0 for side in sides)
+    with damage_reported():
+        pixels: Pixels = simplejpeg.decode_jpeg(data, space, min_width=width, min_height=height)
     return pixels
 
 

@@ -13,7 +13,7 @@ from skytile.core.blob import Blob, MemoryBlob
 from skytile.core.header import Header
 from skytile.images.blanks import blank_grid, is_small
 from skytile.images.blob_file import BlobFile
-from skytile.images.damage import damaged
+from skytile.images.damage import damage_reported, damaged
 from skytile.images.exif import Exif
 from skytile.images.limits import decoded_bytes
 from skytile.images.pictures import (
@@ -29,6 +29,7 @@ _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by bands
 _BANDS = {colour_type: bands for bands, colour_type in _COLOUR_TYPES.items()}
 _PALETTE = 3
+_LAYOUT = struct.Struct(">IIBB3x")
 _UP_FILTER = 2
 _XMP = b"XML:com.adobe.xmp\0"
 _MAX_CHUNKS = 4096  # before the pixels
@@ -50,7 +51,8 @@ def open_picture(blob: Blob, scale: float) -> DecodedPicture:
     data = blob.read()
     notes = dict(_notes(BlobFile(MemoryBlob(data))))
     header = _header(notes, len(data))
-    pixels, valid = np.atleast_3d(imagecodecs.png_decode(data)), None
+    with damage_reported():
+        pixels, valid = np.atleast_3d(imagecodecs.png_decode(data)), None
     if pixels.shape[2] > header.bands:  # libpng has made a band of the transparent colour
         pixels, valid = pixels[..., :-1], pixels[..., -1] > 0
     traits = Traits(alpha=pixels.shape[2] in (2, 4), profile=_profile(notes.get(b"iCCP", b"")))
@@ -71,7 +73,7 @@ def encode(pixels: Pixels, profile: bytes) -> bytes:
     filtered[:, 0] = _UP_FILTER
     filtered[0, 1:] = rows[0]
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
-    layout = struct.pack(">IIBB3x", width, height, 8 * pixels.itemsize, _COLOUR_TYPES[bands])
+    layout = _LAYOUT.pack(width, height, 8 * pixels.itemsize, _COLOUR_TYPES[bands])
     return b"".join(
         [
             _SIGNATURE,
@@ -110,7 +112,11 @@ def _notes(file: BlobFile) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _header(notes: dict[bytes, bytes], file_bytes: int) -> Header:
-    width, height, depth, colour_type = struct.unpack_from(">IIBB", notes[b"IHDR"])
+    if len(notes.get(b"IHDR", b"")) < _LAYOUT.size:
+        raise damaged("the PNG has no whole header")
+    width, height, depth, colour_type = _LAYOUT.unpack_from(notes[b"IHDR"])
+    if colour_type not in (*_BANDS, _PALETTE):
+        raise damaged(f"a PNG has no colour type {colour_type}")
     bands = 3 + (b"tRNS" in notes) if colour_type == _PALETTE else _BANDS[colour_type]
     stored = Header("png", width, height, bands=bands, dtype="uint16" if depth > 8 else "uint8")
     header = upright_header(stored, Exif.of(notes.get(b"eXIf", b"")), notes.get(b"iTXt", b""))

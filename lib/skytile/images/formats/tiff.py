@@ -3,11 +3,9 @@
 import io
 import logging
 import math
-import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 import tifffile
@@ -23,6 +21,7 @@ from skytile.images.formats import geotiff
 from skytile.images.formats.tiff_blanks import find_blank
 from skytile.images.formats.tiff_blocks import Blocks
 from skytile.images.formats.tiff_levels import Level, read_traits
+from skytile.images.formats.tiff_pages import read_pages
 from skytile.images.limits import decoded_bytes
 from skytile.images.pictures import Patch, Picture, Pixels, Traits, decoded_picture, upright_header
 
@@ -31,7 +30,6 @@ MAX_BLOCK_BYTES = 128 << 20
 MAX_PAGES = 64
 _SKIMMED_BELOW = 0.05  # a scale at which only a fingerprint is wanted
 _ORIENTATION, _XMP = 274, 700
-_VITAL_TAGS = {258, 273, 279, 320, 324, 325, 338, 339, 347, *geotiff.TAGS}  # depth, blocks, colours
 
 # With no handler, its remarks on odd tags would be printed across the progress bar.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -101,26 +99,10 @@ def encode(pixels: Pixels, traits: Traits, transform: Sequence[float] | None) ->
 @contextmanager
 def _pages_of(file: BlobFile) -> Iterator[list[TiffPage]]:
     try:
-        # Microscopy dialects would have it walk the whole file, or look for others.
-        tiff = tifffile.TiffFile(file, is_lsm=False, is_ndpi=False, is_scanimage=False)  # type: ignore[arg-type]
-        pages = [page.aspage() for page in islice(tiff.pages, MAX_PAGES + 1)]
-        if not pages:
-            raise damaged("no picture follows the TIFF header")
-        if not _has_vital_tags(file, pages[0]):
-            raise damaged("some of the TIFF's tags lie past the end of the file")
-        yield pages
+        yield read_pages(file, MAX_PAGES + 1)
     finally:
         if file.failure:
             raise file.failure
-
-
-def _has_vital_tags(file: BlobFile, page: TiffPage) -> bool:
-    """tifffile leaves out a tag whose value it cannot reach, and assumes a default."""
-    layout = page.parent.tiff
-    [count] = struct.unpack(layout.tagnoformat, file.at(page.offset, layout.tagnosize))
-    entries = file.at(page.offset + layout.tagnosize, count * layout.tagsize)
-    codes = {code for code, *_ in struct.iter_unpack(layout.tagheaderformat, entries)}
-    return all(code in page.tags for code in codes if code in _VITAL_TAGS)
 
 
 def _levels(blob: Blob, pages: list[TiffPage]) -> list[Level]:

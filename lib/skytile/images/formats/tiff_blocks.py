@@ -1,6 +1,7 @@
 """Parts of one TIFF page, read from only the tiles or strips that they touch."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,7 +12,8 @@ from tifffile import COMPRESSION, PHOTOMETRIC, TiffPage
 from skytile.core.arrays import Ints
 from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
-from skytile.images.damage import damaged
+from skytile.images.damage import damage_reported, damaged
+from skytile.images.formats.tiff_pages import unreadable
 from skytile.images.pictures import Pixels
 
 MAX_BLOCKS = 4_000_000
@@ -32,15 +34,19 @@ class Blocks:
     def of(cls, blob: Blob, page: TiffPage) -> Self:
         planes, _, height, width, samples = page.shaped
         size = (page.tilewidth, page.tilelength) if page.is_tiled else (width, page.rowsperstrip)
+        if not all(0 < side < 1 << 32 for side in (*size, planes, height, width, samples)):
+            raise damaged("the TIFF's picture or its blocks have no size")
+        if page.dtype is None or not isinstance(page.bitspersample, int):
+            raise unreadable("type of sample")
         shape = (planes, -(-height // size[1]), -(-width // size[0]))
         if len(page.dataoffsets) > MAX_BLOCKS:
             raise BadFileError(
                 f"the TIFF has more than {MAX_BLOCKS:,} blocks; save it with larger tiles"
             )
-        if min(len(page.dataoffsets), len(page.databytecounts)) < (count := np.prod(shape)):
+        if min(len(page.dataoffsets), len(page.databytecounts)) < (count := math.prod(shape)):
             raise damaged("the TIFF lists too few blocks")
-        offsets = np.array(page.dataoffsets[:count], np.int64).reshape(shape)
-        lengths = np.array(page.databytecounts[:count], np.int64).reshape(shape)
+        offsets = _whole_numbers(page.dataoffsets[:count]).reshape(shape)
+        lengths = _whole_numbers(page.databytecounts[:count]).reshape(shape)
         if (np.minimum(offsets, lengths) < 0).any() or (lengths > blob.size - offsets).any():
             raise damaged("the TIFF's pixels reach past the end of the file")
         if ((offsets == 0) != (lengths == 0)).any() or (not lengths.any() and not page.is_tiled):
@@ -83,7 +89,7 @@ class Blocks:
         """(height, width, samples) for each box. A block is decoded once, however many need it."""
         boxes = xyxy.tolist()
         if boxes == [[0, 0, self.page.imagewidth, self.page.imagelength]] and self._suits_libtiff:
-            return [np.atleast_3d(imagecodecs.tiff_decode(self.blob.read()))]
+            return [self._decode_whole()]
         samples = self.page.samplesperpixel
         parts = [np.empty((y1 - y0, x1 - x0, samples), self.page.dtype) for x0, y0, x1, y1 in boxes]
         width, height = self.size
@@ -130,6 +136,14 @@ class Blocks:
             for start, stop, index in run.tolist():
                 yield index, data[start - first : stop - first]
 
+    def _decode_whole(self) -> Pixels:
+        data = self.blob.read()
+        with damage_reported():
+            pixels = np.atleast_3d(imagecodecs.tiff_decode(data))
+        if (pixels.shape, pixels.dtype) != (self.page.shaped[2:], self.page.dtype):
+            raise damaged("the TIFF's tags contradict each other")
+        return pixels
+
     def _decode(self, data: bytes, index: int) -> Pixels:
         page = self.page
         if self.raw_rows:
@@ -137,5 +151,15 @@ class Blocks:
             return np.frombuffer(data, stored).reshape(1, self.size[0], -1)
         if page.compression == COMPRESSION.JPEG and not data.rstrip(b"\0").endswith(b"\xff\xd9"):
             raise damaged("a JPEG block of the TIFF has no end marker")
-        block = page.decode(data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
+        with damage_reported():
+            block, *_ = page.decode(
+                data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader
+            )
         return np.asarray(block)[0]  # type: ignore[no-any-return]
+
+
+def _whole_numbers(values: Sequence[int]) -> Ints:
+    numbers = np.asarray(values)
+    if numbers.ndim != 1 or numbers.dtype.kind not in "iu":
+        raise damaged("the TIFF does not say where its pixels are")
+    return numbers.astype(np.int64)

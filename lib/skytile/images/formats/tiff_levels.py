@@ -6,10 +6,10 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffPage
 
 from skytile.core.arrays import Bools, Ints
-from skytile.core.errors import BadFileError
-from skytile.images.damage import damage_reported
+from skytile.images.damage import damaged
 from skytile.images.formats.geotiff import read_geokeys, read_nodata
 from skytile.images.formats.tiff_blocks import Blocks
+from skytile.images.formats.tiff_pages import unreadable
 from skytile.images.pictures import Patch, Pixels, Traits
 from skytile.images.tones import cmyk_as_rgb
 
@@ -54,15 +54,14 @@ class Level:
 
     def read(self, xyxy: Ints) -> list[Patch]:
         nodata = read_nodata(self.main)
-        with damage_reported():
-            by_page = [blocks.read(xyxy, nodata or 0) for blocks in self.pages]
-            masks = self.mask.read(xyxy, 0) if self.mask else None
-            patches = []
-            for index, bands in enumerate(zip(*by_page, strict=True)):
-                stored = bands[0] if len(bands) == 1 else np.dstack(bands)
-                valid = self._valid(stored, masks[index] if masks else None, nodata)
-                patches.append(Patch(_true_colours(stored, self.main), valid))
-            return patches
+        by_page = [blocks.read(xyxy, nodata or 0) for blocks in self.pages]
+        masks = self.mask.read(xyxy, 0) if self.mask else None
+        patches = []
+        for index, bands in enumerate(zip(*by_page, strict=True)):
+            stored = bands[0] if len(bands) == 1 else np.dstack(bands)
+            valid = self._valid(stored, masks[index] if masks else None, nodata)
+            patches.append(Patch(_true_colours(stored, self.main), valid))
+        return patches
 
     def _valid(self, stored: Pixels, mask: Pixels | None, nodata: float | None) -> Bools | None:
         valid = None if mask is None else mask[..., 0] != 0
@@ -103,17 +102,29 @@ def _refuse_unreadable(page: TiffPage) -> None:
         feature = f"compression {getattr(page.compression, 'name', page.compression)}"
     elif page.dtype is None or page.dtype.kind not in "buif" or page.imagedepth != 1:
         feature = "type of sample"
+    elif not isinstance(page.bitspersample, int):
+        feature = "packing of samples"
+    elif page.photometric == PHOTOMETRIC.SEPARATED and not _is_cmyk(page):
+        feature = "set of inks"
     else:
         return
-    raise BadFileError(f"the TIFF's {feature} cannot be read; save it as RGB or grey, with Deflate")
+    raise unreadable(feature)
+
+
+def _is_cmyk(page: TiffPage) -> bool:
+    return page.samplesperpixel >= 4 and np.dtype(page.dtype).kind == "u"
 
 
 def _true_colours(stored: Pixels, page: TiffPage) -> Pixels:
     if page.photometric == PHOTOMETRIC.PALETTE:
         palette = np.asarray(page.colormap).T
+        indices = stored[..., 0]
+        is_table = palette.shape[1:] == (3,) and palette.dtype.kind == "u"
+        if not is_table or indices.dtype.kind not in "bu" or indices.max() >= len(palette):
+            raise damaged("the TIFF's palette does not hold its colours")
         # The standard asks for 16-bit colours, and some programs write 8.
         colours = (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)
-        return np.dstack([colours.take(stored[..., 0], axis=0), stored[..., 1:].astype(np.uint8)])
+        return np.dstack([colours.take(indices, axis=0), stored[..., 1:].astype(np.uint8)])
     if page.photometric == PHOTOMETRIC.SEPARATED:
         return np.dstack([cmyk_as_rgb(~stored[..., :4]), stored[..., 4:]])
     if page.bitspersample < 8:
