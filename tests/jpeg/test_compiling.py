@@ -11,6 +11,7 @@ import pytest
 
 import skytile
 from skytile.images.jpeg import bits, coefficients, cut_jpeg, huffman, recode, scan, splice, walk
+from skytile.images.jpeg.kernels import kernel
 from support.jpegs import encode, pillow_jpeg, random_style, random_windows, scene
 
 RUN_A_KERNEL = """
@@ -99,3 +100,20 @@ def test_each_kernel_is_compiled_once_for_all_kinds_of_input():
         if hasattr(value, "loaded")
     }
     assert set(counts.values()) == {1}, counts
+
+
+def test_a_kernel_that_needs_numba_at_run_time_works_but_is_not_cached(tmp_path, monkeypatch):
+    """As every kernel would if a later numba's code called its own library."""
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+
+    @kernel
+    def allocates(count: int) -> int:
+        return len(np.arange(count)[::2].copy().nonzero()[0])
+
+    @kernel
+    def measures(table: np.ndarray, offset: int) -> tuple[int, int, int]:
+        return len(table), table.shape[1], table.size + offset
+
+    assert allocates(9) == 4
+    assert measures(np.zeros((2, 5), np.uint8), -30) == (2, 5, -20)
+    assert [path.name.partition("-")[0] for path in tmp_path.rglob("*.kernel")] == ["measures"]

@@ -1,106 +1,118 @@
-"""Turns a kernel into machine code. Only this module imports numba."""
+"""Compiles a kernel to a C function with numba's `cfunc`. Only this module imports numba."""
 
+import inspect
 import itertools
 from collections.abc import Callable, Iterator
-from functools import cache, partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, compiler, types
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
-from numba.core.types.containers import BaseTuple
-from numba.core.types.misc import CPointer, VarArg, unliteral
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin
+from numba import extending, types
+from numba.core import cgutils
 
 from skytile.images.jpeg.kernels import CHECKS_BOUNDS, new_operations, new_parts
 
-# Fields of PyArrayObject, which are part of NumPy's ABI. Asking Python for them takes microseconds.
-_DATA_AT = object.__basicsize__
-_SHAPE_AT = _DATA_AT + 16
+_I64 = ir.IntType(64)
+_OPTIONS = {"error_model": "numpy"}  # Division is not checked for zero.
 
 
-class _PartLibrary(JITCodeLibrary):  # type: ignore[misc]
-    """A part only ever runs inlined, so it is not optimised or assembled by itself."""
+def compile_kernel(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """A `cfunc` of one pointer to words: the arguments, which it overwrites with the results.
 
-    def _optimize_final_module(self) -> None:
-        pass
+    It returns 1 if the kernel raised, and otherwise 0.
+    """
+    for part in (*new_parts, function):
+        extending.register_jitable(forceinline=True, **_OPTIONS)(part)
+    for operation in new_operations:
+        _register_operation(operation)
+    new_parts.clear()
+    new_operations.clear()
+    kind = _type_of(arguments)
 
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
+    @extending.intrinsic  # type: ignore[untyped-decorator]
+    def read_arguments(_: Any, frame: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            words = (builder.load(builder.gep(values[0], [_I64(i)])) for i in itertools.count())
+            return _read_value(context, builder, kind, words)
 
+        return kind(frame), emit
 
-def compile_kernel(function: Callable[..., Any], arguments: tuple[Any, ...]) -> bytes:
-    """Its symbol, a line break and an object file."""
-    while new_parts:
-        _register_part(new_parts.pop())
-    while new_operations:
-        _register_operation(new_operations.pop())
-    with global_compiler_lock:
-        entry = _entry_of(function, tuple(map(_type_of, arguments)))
-        compiled = _compile(entry, (CPointer(types.int64),), is_part=False)
-        _, _, (object_file, _) = compiled.library.serialize_using_object_code()
-    return b"\n".join([compiled.fndesc.llvm_func_name.encode(), object_file])
+    def entry(frame: Any) -> int:
+        try:
+            _write_results(frame, function(*read_arguments(frame)))
+        except Exception:  # Caught here, it needs nothing of numba's run-time library.
+            return 1
+        return 0
 
-
-def _entry_of(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Callable[[Any], Any]:
-    """A function that finds the kernel's arguments in a run of words, and calls it."""
-    signature = _compile(function, kinds, is_part=True).signature
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        words = (builder.load(cgutils.gep(builder, values[0], i)) for i in itertools.count())
-        arguments = [_value_from(context, builder, kind, words) for kind in kinds]
-        return _call_part(function, context, builder, signature, arguments)
-
-    call = intrinsic(lambda typing, words: (signature.return_type(words), emit))
-    return lambda words: call(words)
+    return numba.cfunc(types.int32(types.CPointer(types.int64)), **_OPTIONS)(entry)
 
 
-def _value_from(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
-    if isinstance(kind, BaseTuple):
-        items = [_value_from(context, builder, each, words) for each in kind]
-        return context.make_tuple(builder, kind, items)
-    word = next(words)
-    if not isinstance(kind, types.Array):
-        return word
+class _BufferType(types.Type):  # type: ignore[misc]
+    """How a kernel sees a contiguous array. Unlike numba's arrays, it counts no references."""
 
-    def word_at(address: Any, offset: int) -> Any:
-        place = builder.add(address, word.type(offset))
-        return builder.load(builder.inttoptr(place, word.type.as_pointer()))
-
-    sides = word_at(word, _SHAPE_AT)
-    shape = [word_at(sides, 8 * axis) for axis in range(kind.ndim)]
-    size = word.type(kind.dtype.bitwidth // 8)
-    strides = [reduce(builder.mul, shape[axis + 1 :], size) for axis in range(kind.ndim)]
-    made = context.make_array(kind)(context, builder)
-    data = builder.inttoptr(word_at(word, _DATA_AT), made.data.type)
-    context.populate_array(
-        made, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None
-    )
-    return made._getvalue()
+    def __init__(self, dtype: Any, ndim: int) -> None:
+        self.dtype, self.ndim = dtype, ndim
+        super().__init__(f"Buffer({dtype}, {ndim})")
 
 
-@cache
-def _compile(function: Callable[..., Any], kinds: tuple[Any, ...], is_part: bool) -> Any:
-    # With no reference counts, exceptions or wrappers, the code needs nothing of numba to run.
-    flags = compiler.Flags()
-    flags.nrt, flags.error_model, flags.forceinline = False, "numpy", is_part
-    flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_compile = True
-    typing, target = cpu_target.typing_context, cpu_target.target_context
-    library = _PartLibrary(target.codegen(), function.__name__) if is_part else None
-    return compiler.compile_extra(typing, target, function, kinds, None, flags, {}, library)
+@extending.register_model(_BufferType)
+class _BufferModel(extending.models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _BufferType) -> None:
+        shape = types.UniTuple(types.int64, kind.ndim)
+        members = [("data", types.CPointer(kind.dtype)), ("shape", shape), ("size", types.int64)]
+        super().__init__(manager, kind, members)
+
+
+extending.make_attribute_wrapper(_BufferType, "shape", "shape")
+extending.make_attribute_wrapper(_BufferType, "size", "size")
+
+
+@extending.lower_builtin(len, _BufferType)  # type: ignore[untyped-decorator]
+def _emit_len(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return Memory(context, builder, *signature.args, *values).side(0)
+
+
+@extending.type_callable(len)  # type: ignore[untyped-decorator]
+def _type_len(_: Any) -> Any:
+    return lambda buffer: types.int64 if isinstance(buffer, _BufferType) else None
 
 
 def _type_of(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return types.Array(numba.from_dtype(value.dtype), value.ndim, "C")
+        return _BufferType(numba.from_dtype(value.dtype), value.ndim)
     if isinstance(value, tuple):
-        return BaseTuple.from_types([_type_of(item) for item in value], type(value))
+        return types.BaseTuple.from_types([_type_of(item) for item in value], type(value))
     return types.int64
+
+
+def _read_value(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
+    """The inverse of `kernels._flatten`."""
+    if isinstance(kind, types.BaseTuple):
+        items = [_read_value(context, builder, each, words) for each in kind]
+        return context.make_tuple(builder, kind, items)
+    if not isinstance(kind, _BufferType):
+        return next(words)
+    buffer = cgutils.create_struct_proxy(kind)(context, builder)
+    data = builder.inttoptr(next(words), buffer.data.type)
+    size, *shape = itertools.islice(words, 1 + kind.ndim)
+    members = [data, cgutils.pack_array(builder, shape), size]
+    return cgutils.make_anonymous_struct(builder, members)
+
+
+@extending.intrinsic  # type: ignore[untyped-decorator]
+def _write_results(_: Any, frame: Any, results: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        if isinstance(results, types.BaseTuple):
+            each = list(zip(cgutils.unpack_tuple(builder, values[1]), results, strict=True))
+        else:
+            each = [] if results == types.none else [(values[1], results)]
+        for index, (value, kind) in enumerate(each):
+            word = context.cast(builder, value, kind, types.int64)
+            builder.store(word, builder.gep(values[0], [_I64(index)]))
+
+    return types.none(frame, results), emit
 
 
 class Memory(NamedTuple):
@@ -117,52 +129,37 @@ class Memory(NamedTuple):
     def store(self, start: Any, items: Any) -> None:
         self.builder.store(items, self.pointer(start, getattr(items.type, "count", 1)), align=1)
 
+    def side(self, axis: int) -> Any:
+        return self.builder.extract_value(self.value, [1, axis])
+
     def row(self, number: Any) -> Any:
         """Where a row of a table starts."""
-        return self.builder.mul(number, self.builder.extract_value(self._array().shape, 1))
-
-    def _array(self) -> Any:
-        return self.context.make_array(self.kind)(self.context, self.builder, self.value)
+        return self.builder.mul(number, self.side(1))
 
     def pointer(self, start: Any, count: int) -> Any:
-        builder, array = self.builder, self._array()
+        builder = self.builder
+        data, size = (builder.extract_value(self.value, member) for member in (0, 2))
         if CHECKS_BOUNDS:
-            for index in (start, builder.add(start, start.type(count - 1))):
-                cgutils.do_boundscheck(self.context, builder, index, array.nitems)
+            for index in (start, builder.add(start, _I64(count - 1))):
+                cgutils.do_boundscheck(self.context, builder, index, size)
         item = self.context.get_data_type(self.kind.dtype)
         items = ir.VectorType(item, count) if count > 1 else item
-        return builder.bitcast(builder.gep(array.data, [start]), items.as_pointer())
-
-
-def _register(function: Any, signature_of: Callable[..., Any], emit: Callable[..., Any]) -> None:
-    """Tell numba the types of a call to `function`, and the instructions that stand for it."""
-    methods = {"generic": lambda _, kinds, __: signature_of(tuple(map(unliteral, kinds)))}
-    infer_global(function)(type(function.__name__, (AbstractTemplate,), methods))
-    lower_builtin(function, VarArg(types.Any))(emit)
-
-
-def _register_part(part: Callable[..., Any]) -> None:
-    emit = partial(_call_part, part)
-    _register(part, lambda kinds: _compile(part, kinds, is_part=True).signature, emit)
-
-
-def _call_part(
-    part: Callable[..., Any], context: Any, builder: Any, signature: Any, values: Any
-) -> Any:
-    compiled = _compile(part, signature.args, is_part=True)
-    context.add_linking_libs([compiled.library])
-    return context.call_internal(builder, compiled.fndesc, signature, values)
+        return builder.bitcast(builder.gep(data, [start]), items.as_pointer())
 
 
 def _register_operation(operation: Callable[..., Any]) -> None:
-    def signature_of(kinds: tuple[Any, ...]) -> Any:
-        return types.int64(*(k if isinstance(k, types.Array) else types.int64 for k in kinds))
+    """Tell numba the types of a call to `operation`, and the instructions that stand for it."""
+
+    def signature_of(*kinds: Any) -> Any:
+        return types.int64(*(k if isinstance(k, _BufferType) else types.int64 for k in kinds))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = [
             value if kind == types.int64 else Memory(context, builder, kind, value)
             for kind, value in zip(signature.args, values, strict=True)
         ]
-        return operation(builder, *operands) or ir.IntType(64)(0)
+        return operation(builder, *operands) or _I64(0)
 
-    _register(operation, signature_of, emit)
+    vars(signature_of)["__signature__"] = inspect.signature(partial(operation, None))
+    extending.type_callable(operation)(lambda _: signature_of)
+    extending.lower_builtin(operation, types.VarArg(types.Any))(emit)

@@ -29,6 +29,8 @@ CHECKS_BOUNDS = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
 new_parts: list[Callable[..., Any]] = []
 new_operations: list[Callable[..., Any]] = []
 
+_ENTRY = "kernel"
+_C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
 _loading = threading.Lock()
 
 
@@ -63,12 +65,11 @@ def kernel(function: Function) -> Function:
         if not (native := loaded.get(kinds)):
             with _loading:
                 if kinds not in loaded:
-                    loaded[kinds] = _link(_code_for(function, kinds, arguments))
+                    loaded[kinds] = _load(function, kinds, arguments)
             native = loaded[kinds]
-        # One buffer, as ctypes is slow over each argument: the results, an error, then the words.
-        frame = array("q", [0] * (results + 2) + words)
-        address = frame.buffer_info()[0]
-        if native(address, address + 8 * (results + 1), address + 8 * (results + 2)) > 0:
+        # One buffer for arguments and results, as ctypes is slow over each argument.
+        frame = array("q", words + [0] * results)
+        if native(frame.buffer_info()[0]):
             raise IndexError(f"{function.__name__} went out of bounds")
         return tuple(frame[:results]) if results else frame[0]
 
@@ -77,12 +78,12 @@ def kernel(function: Function) -> Function:
 
 
 def _flatten(values: tuple[Any, ...], words: list[int]) -> tuple[Any, ...]:
-    """Add to `words` each integer, and the address of each array object; return their types."""
+    """Add to `words` each integer, and each array's address, size and shape; return the types."""
     kinds: list[Any] = []
     for value in values:
         if isinstance(value, np.ndarray):
             assert value.flags.c_contiguous
-            words.append(id(value))
+            words += value.ctypes.data, value.size, *value.shape
             kinds.append((value.dtype, value.ndim))
         elif isinstance(value, tuple):
             kinds.append(_flatten(value, words))
@@ -92,30 +93,43 @@ def _flatten(values: tuple[Any, ...], words: list[int]) -> tuple[Any, ...]:
     return tuple(kinds)
 
 
-def _code_for(function: Callable[..., Any], kinds: object, arguments: tuple[Any, ...]) -> bytes:
-    """The kernel's symbol, a line break and an object file."""
-    key = xxhash.xxh64_hexdigest(_build() + repr(kinds).encode())
-    paths = [Path(folder, f"{function.__name__}-{key}.kernel") for folder in _folders()]
+def _load(function: Callable[..., Any], kinds: object, arguments: tuple[Any, ...]) -> Any:
+    key = xxhash.xxh64_hexdigest(_build_key() + repr(kinds).encode())
+    paths = [Path(folder, f"{function.__name__}-{key}.kernel") for folder in _cache_folders()]
+    if code := _read_cached(paths):
+        return _link(code)
+    _announce()
+    from skytile.images.jpeg.compiling import compile_kernel
+
+    compiled = compile_kernel(function, arguments)
+    if code := _object_code(compiled.inspect_llvm(), compiled.native_name):
+        _write_cached(paths, code)
+        return _link(code)
+    native: Any = _C_FUNCTION(compiled.address)
+    native.owner = compiled
+    return native
+
+
+def _read_cached(paths: list[Path]) -> bytes | None:
     for path in paths:
         with suppress(OSError):
             saved = path.read_bytes()
             if saved[:8] == xxhash.xxh64_digest(saved[8:]):
                 return saved[8:]
-    _announce()
-    from skytile.images.jpeg.compiling import compile_kernel
+    return None
 
-    code = compile_kernel(function, arguments)
+
+def _write_cached(paths: list[Path], code: bytes) -> None:
     for path in paths:
         with suppress(OSError):  # If no folder takes it, the next process compiles it too.
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_suffix(f".{uuid4().hex}")
-            draft.write_bytes(xxhash.xxh64_digest(code) + code)
-            draft.replace(path)
-            break
-    return code
+            temporary = path.with_suffix(f".{uuid4().hex}")
+            temporary.write_bytes(xxhash.xxh64_digest(code) + code)
+            temporary.replace(path)
+            return
 
 
-def _folders() -> list[Path]:
+def _cache_folders() -> list[Path]:
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen, "skytile")]
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -123,7 +137,7 @@ def _folders() -> list[Path]:
 
 
 @cache
-def _build() -> bytes:
+def _build_key() -> bytes:
     """All else that the machine code depends on."""
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
     processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
@@ -136,16 +150,36 @@ def _announce() -> None:
     print("Compiling the JPEG cutter for this machine, which takes some seconds", file=sys.stderr)
 
 
-def _link(code: bytes) -> Any:
-    symbol, _, object_file = code.partition(b"\n")
+def _host() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=3, jit=True
+    )
+
+
+def _object_code(assembly: str, symbol: str) -> bytes | None:
+    """An object file with that function as its entry. None if it cannot run without numba."""
+    module, machine = llvm.parse_assembly(assembly), _host()
+    for each in (*module.functions, *module.global_variables):
+        if each.name == symbol:
+            each.name = _ENTRY
+        elif not each.is_declaration:
+            each.linkage = "internal"  # so that what the entry does not use is dropped
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(3))
+    builder.getModulePassManager().run(module, builder)
+    needed = [e.name for e in (*module.functions, *module.global_variables) if e.is_declaration]
+    if not all(name.startswith("llvm.") for name in needed):
+        return None
+    return bytes(machine.emit_object(module))
+
+
+def _link(code: bytes) -> Any:
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _host())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    address = engine.get_function_address(symbol.decode())
+    address = engine.get_function_address(_ENTRY)
     assert address
-    native: Any = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)(address)
-    native.engine = engine  # which owns the code
+    native: Any = _C_FUNCTION(address)
+    native.owner = engine
     return native
