@@ -31,11 +31,11 @@ class RemoteStore(Store):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._location, self._options)
 
-    def _connect(self, **options: Any) -> tuple[Any, str]:
+    def _connect(self, url: str, **options: Any) -> tuple[Any, str]:
         import fsspec
 
         try:
-            files, root = fsspec.url_to_fs(self._location, use_listings_cache=False, **options)
+            files, root = fsspec.url_to_fs(url, use_listings_cache=False, **options)
         except (ImportError, ValueError, TypeError) as error:
             raise UsageError(f"cannot open {self.url}: {error}") from error
         except OSError as error:
@@ -44,7 +44,7 @@ class RemoteStore(Store):
 
     @cached_property
     def _connection(self) -> tuple[Any, str]:
-        return self._connect(**self._options)
+        return self._connect(self._location, **self._options)
 
     @property
     def _files(self) -> Any:
@@ -73,7 +73,13 @@ class RemoteStore(Store):
         self, path: str, start: int = 0, stop: int | None = None, *, stamp: str | None = None
     ) -> bytes:
         def attempt() -> bytes:
-            data = self._files.cat_file(self._inner(path), start, stop)
+            try:
+                data = self._files.cat_file(self._inner(path), start, stop)
+            except Exception as error:
+                # Azure's, which adlfs does not show in a listing
+                if getattr(error, "error_code", None) in ("BlobArchived", "BlobBeingRehydrated"):
+                    raise self.archived(path) from error
+                raise
             if stamp is not None and _entry(self._files.info(self._inner(path))).stamp != stamp:
                 raise self.changed(path)
             return bytes(data)

@@ -15,12 +15,18 @@ PAUSES_S = (0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
 
 _FINAL = (PermissionError, IsADirectoryError, NotADirectoryError, FileExistsError)
 _FINAL_ERRNOS = (errno.EROFS, errno.ENAMETOOLONG, errno.ELOOP, errno.ENOTSUP)
+_FEW_TRIES = 4
+
+
+class LikelyFinalError(Exception):
+    """Most often a mistake, which its maker should not wait long to hear of."""
 
 
 def retrying(action: str, url: str, attempt: Callable[[], T]) -> T:
     """Each library has its own errors for a broken connection, so the unknown is retried."""
-    pauses = iter(PAUSES_S)
+    tries = 0
     while True:
+        tries += 1
         try:
             return attempt()
         except (SkytileError, MemoryError):
@@ -31,9 +37,9 @@ def retrying(action: str, url: str, attempt: Callable[[], T]) -> T:
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
             if isinstance(error, _FINAL) or getattr(error, "errno", None) in _FINAL_ERRNOS:
                 raise StorageError(f"cannot {action} {url}: {cause}") from error
-            pause = next(pauses, None)
-            if pause is None:
-                tries = len(PAUSES_S) + 1
+            if tries > len(PAUSES_S) or (
+                isinstance(error, LikelyFinalError) and tries >= _FEW_TRIES
+            ):
                 raise StorageError(f"cannot {action} {url} ({tries} tries): {cause}") from error
             # Jitter keeps throttled workers from all coming back at once.
-            time.sleep(pause * random.uniform(0.75, 1.25))
+            time.sleep(PAUSES_S[tries - 1] * random.uniform(0.75, 1.25))

@@ -7,7 +7,9 @@ from functools import cached_property, partial
 from typing import Any
 
 from skytile.core.errors import MissingFileError, StorageError
+from skytile.core.threads import map_ahead
 from skytile.storage.remote import RemoteStore
+from skytile.storage.retry import LikelyFinalError
 from skytile.storage.store import Chunks, Entry, Sink
 
 PART_BYTES = 8 << 20
@@ -18,6 +20,11 @@ _CLIENT = {
     "connect_timeout": 5,
     "read_timeout": 30,
 }
+_ARCHIVE_CLASSES = ("GLACIER", "DEEP_ARCHIVE")  # GLACIER_IR is read like any other
+_NO_CREDENTIALS = (
+    "found no AWS credentials in the environment, a profile or a role; "
+    "for a public bucket, give the option anon=true"
+)
 
 
 class _PreconditionError(StorageError):
@@ -25,26 +32,47 @@ class _PreconditionError(StorageError):
 
 
 class S3Store(RemoteStore):
+    # Once true, missing credentials are a role's service being slow, and no mistake.
+    _has_answered = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *super().__reduce__(), {"_has_answered": self._has_answered}
+
     @cached_property
     def _connection(self) -> tuple[Any, str]:
         client = _CLIENT | self._options.get("config_kwargs", {})
-        files, root = self._connect(**self._options | {"config_kwargs": client})
+        # Not the whole URL, as fsspec would take the `::` of an ARN for a chain of protocols.
+        files, _ = self._connect("s3://", **self._options | {"config_kwargs": client})
         files.retries = 1  # ours are the only retries, so that they do not multiply
-        return files, root
+        return files, self._location.partition("://")[2].strip("/")
+
+    @cached_property
+    def _bucket(self) -> str:
+        """Its name, or the ARN of an access point, which holds a slash."""
+        return str(self._files.split_path(f"{self._inner('')}/key")[0])
+
+    def _key(self, path: str) -> str:
+        return self._inner(path)[len(self._bucket) + 1 :]
 
     def _call(self, method: str, path: str | None, **arguments: Any) -> Any:
         """One request. A missing bucket, or missing credentials, never reads as a missing file."""
-        from botocore.exceptions import NoCredentialsError, ParamValidationError, ProfileNotFound
+        from botocore import exceptions
 
-        bucket, _, key = self._inner(path or "").partition("/")
+        bucket = self._bucket
         if path is not None:
-            arguments["Key"] = key
+            arguments["Key"] = self._key(path)
         try:
-            return self._files.call_s3(method, self._files.req_kw, Bucket=bucket, **arguments)
+            reply = self._files.call_s3(method, self._files.req_kw, Bucket=bucket, **arguments)
+        except exceptions.NoCredentialsError as error:
+            self._files.connect(refresh=True)  # A client looks for them only when it is made.
+            kind = ConnectionError if self._has_answered else LikelyFinalError
+            raise kind(_NO_CREDENTIALS) from error
         except (
-            NoCredentialsError,
-            ParamValidationError,
-            ProfileNotFound,
+            exceptions.MissingDependencyException,
+            exceptions.ParamValidationError,
+            exceptions.PartialCredentialsError,
+            exceptions.ProfileNotFound,
+            exceptions.UnsupportedS3AccesspointConfigurationError,
             TypeError,
             ValueError,
         ) as error:
@@ -54,7 +82,9 @@ class S3Store(RemoteStore):
             code = response.get("Error", {}).get("Code")
             if code == "PreconditionFailed":
                 raise _PreconditionError from error
-            if code in ("NoSuchBucket", "InvalidBucketName"):
+            if code == "InvalidObjectState":
+                raise self.archived(path or "") from error
+            if code in ("NoSuchBucket", "InvalidBucketName", "NoSuchAccessPoint"):
                 raise StorageError(f"cannot reach {self.url}: no bucket {bucket!r}") from error
             if isinstance(error, PermissionError):
                 raise StorageError(
@@ -62,23 +92,53 @@ class S3Store(RemoteStore):
                     "check the credentials and the bucket's policy"
                 ) from error
             raise
+        self._has_answered = True
+        return reply
 
     def _request(self, action: str, path: str, method: str, **arguments: Any) -> Any:
         return self._retrying(action, path, partial(self._call, method, path, **arguments))
 
     def list(self, folder: str = "", *, deep: bool = True) -> dict[str, Entry]:
-        root, prefix = (f"{self._inner(path)}/".partition("/")[2] for path in ("", folder))
-        query = {"Prefix": prefix} | ({} if deep else {"Delimiter": "/"})
+        root, prefix = (f"{key}/" if (key := self._key(path)) else "" for path in ("", folder))
         found = {}
+        for item in self._objects(folder, Prefix=prefix, **{} if deep else {"Delimiter": "/"}):
+            if not item["Key"].endswith("/"):
+                archived = item.get("StorageClass") in _ARCHIVE_CLASSES and not _is_restored(item)
+                found[item["Key"][len(root) :]] = Entry(
+                    item["Size"], item["ETag"].strip('"'), archived
+                )
+        doubtful = [path for path, entry in found.items() if entry.archived]
+        if doubtful and not self._lists_restores():
+            answers = map_ahead(self._is_archived, doubtful, self.requests_at_once)
+            for path, archived in zip(doubtful, answers, strict=True):
+                found[path] = found[path]._replace(archived=archived)
+        return found
+
+    def _objects(self, folder: str, **query: Any) -> Iterator[dict[str, Any]]:
         while True:
             request = partial(self._call, "list_objects_v2", None, **query)
             page = self._retrying("list", folder, request)
-            for item in page.get("Contents", ()):
-                if not item["Key"].endswith("/"):
-                    found[item["Key"][len(root) :]] = Entry(item["Size"], item["ETag"].strip('"'))
+            items = page.get("Contents", ())
+            # Asked for only where it matters, since not every kind of bucket takes it.
+            if "OptionalObjectAttributes" not in query and any(
+                item.get("StorageClass") in _ARCHIVE_CLASSES for item in items
+            ):
+                query["OptionalObjectAttributes"] = ["RestoreStatus"]
+                continue
+            yield from items
             if not page["IsTruncated"]:
-                return found
+                return
             query["ContinuationToken"] = page["NextContinuationToken"]
+
+    def _lists_restores(self) -> bool:
+        """AWS does. Other stores may ignore the request, and then each object must be asked."""
+        return ".amazonaws.com" in self._files.s3.meta.endpoint_url
+
+    def _is_archived(self, path: str) -> bool:
+        with suppress(MissingFileError):  # deleted since it was listed
+            restore = self._request("list", path, "head_object").get("Restore", "")
+            return 'ongoing-request="false"' not in restore
+        return False
 
     def read(
         self, path: str, start: int = 0, stop: int | None = None, *, stamp: str | None = None
@@ -125,6 +185,10 @@ class S3Store(RemoteStore):
     def delete(self, paths: Sequence[str]) -> None:
         with ThreadPoolExecutor(self.requests_at_once) as pool:
             list(pool.map(lambda path: self._request("delete", path, "delete_object"), paths))
+
+
+def _is_restored(item: dict[str, Any]) -> bool:
+    return not item.get("RestoreStatus", {}).get("IsRestoreInProgress", True)
 
 
 class _Upload:

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from skytile.core.errors import ChangedFileError, MissingFileError
+from skytile.core.errors import BadFileError, ChangedFileError, MissingFileError, StorageError
 
 Chunks = Sequence[bytes | memoryview]
 Sink = Callable[[Chunks], None]
@@ -16,11 +16,17 @@ DEMO = "demo:"
 # The size listed for a link that leads nowhere.
 BROKEN_LINK = -1
 BROKEN_LINK_TEXT = "is a link to a file that does not exist"
+ARCHIVED = "is in archive storage, such as Glacier; restore it, and the next run reads it"
+
+
+class ArchivedFileError(StorageError):
+    """The file cannot be read until it is restored."""
 
 
 class Entry(NamedTuple):
     size: int
     stamp: str  # differs after any write to the file, and when another file takes its name
+    archived: bool = False  # Archiving and restoring leave the stamp as it is.
 
 
 def write_stamp(stamp: str) -> str:
@@ -94,15 +100,19 @@ class Store(ABC):
     def changed(self, path: str) -> ChangedFileError:
         return ChangedFileError(f"{self.url_of(path)} changed while it was being read")
 
+    def archived(self, path: str) -> ArchivedFileError:
+        return ArchivedFileError(f"{self.url_of(path)} {ARCHIVED}")
+
 
 @dataclass(frozen=True, slots=True)
 class StoredBlob:
-    """One version of one file."""
+    """One version of one file. An input, which has a stamp, is a bad file while it is archived."""
 
     store: Store
     path: str
     size: int
     stamp: str | None = None
+    archived: bool = False  # as listed, which spares a request that would be refused
     head: bytes = b""  # the first bytes, where they have been fetched already
 
     def read(self, start: int = 0, stop: int | None = None) -> bytes:
@@ -110,7 +120,13 @@ class StoredBlob:
         if stop <= max(start, len(self.head)):
             return self.head[start:stop]
         try:
+            if self.archived:
+                raise self.store.archived(self.path)
             return self.store.read(self.path, start, stop, stamp=self.stamp)
+        except ArchivedFileError as error:
+            if self.stamp is None:
+                raise
+            raise BadFileError(ARCHIVED) from error
         except MissingFileError as error:
             if self.stamp is None:
                 raise
