@@ -126,7 +126,7 @@ class StoredBlob:
         except ArchivedFileError as error:
             if self.stamp is None:
                 raise
-            raise BadFileError(ARCHIVED) from error
+            raise BadFileError(str(error)) from error
         except MissingFileError as error:
             if self.stamp is None:
                 raise
