@@ -4,10 +4,8 @@ import pickle
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import boto3
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
-from moto.server import ThreadedMotoServer
 from s3fs import S3FileSystem
 
 from skytile.core.errors import BadFileError, StorageError
@@ -76,18 +74,6 @@ def test_the_listing_alone_says_what_is_archived(bucket, monkeypatch):
     with pytest.raises(BadFileError, match="restore it"):
         StoredBlob(store, "deep", *listed["deep"]).read()
     assert len(bucket.requests) == len(bucket.objects) + 1  # one page is asked for twice
-
-
-@pytest.fixture(scope="module")
-def moto():
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    client = boto3.client(
-        "s3", "us-east-1", endpoint_url=endpoint, aws_access_key_id="a", aws_secret_access_key="b"
-    )
-    yield client, KEYS | {"endpoint_url": endpoint}
-    server.stop()
 
 
 def test_a_store_that_does_not_list_restores_is_asked(moto):
