@@ -22,7 +22,6 @@ import skytile
 from skytile.core.grid import Grid
 from skytile.core.hashing import digest
 from skytile.core.header import Geotag
-from skytile.core.splits.footprints import METRES_PER_DEGREE
 from skytile.dataset.counts import count
 from skytile.dataset.layout import shard_path, sources_manifest_path
 from skytile.dataset.manifests import encode_manifest
@@ -31,6 +30,7 @@ from skytile.dataset.snapshot import publish
 from skytile.dataset.source_rows import table_of
 from skytile.demo import draw_flights
 from skytile.images import decode
+from skytile.overlap.footprints import METRES_PER_DEGREE
 
 FLIGHTS, FRAMES, OBJECTS, SITES = 1000, 22, 91, 8
 SPLITS = ["train"] * 8 + ["val", "test"]

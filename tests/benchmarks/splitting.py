@@ -7,7 +7,7 @@ from corpus import flights, real_frames
 from harness import EVERY_WINDOW, best, header, real_data, row, run_cases, tiled
 from PIL import Image
 
-from support.surveys import as_settled, jpeg, split, survey, tags_of
+from support.surveys import jpeg, split, survey, tags_of
 
 SOURCES = 100_000
 
@@ -29,12 +29,12 @@ def scale():
     places = [(n % 20 * 3e3, n // 20 * 3e3) for n in range(SOURCES // 250)]
     sites = [each for at in places for each in frames(str(at), 10, 25, at=at)]
     drawn = timed(f"{SOURCES:,} on {len(places)} sites", sites)
-    timed("250 more on a new site", frames("new", 10, 25, at=(-5e3, 0)), as_settled(drawn))
+    timed("250 more on a new site", frames("new", 10, 25, at=(-5e3, 0)), drawn)
     site = frames("one", 200, SOURCES // 200)
     site = [replace(each, flight=str(at // 500)) for at, each in enumerate(site)]
     drawn = timed(f"{SOURCES:,} on one site", site)
     border = [each for each, was in zip(site, drawn, strict=True) if was.zones][:250]
-    timed("250 more along a border", border, as_settled(drawn))
+    timed("250 more along a border", border, drawn)
     timed("10,000 of one hover", frames("hover", 1, 10_000, overlap=(1, 1)))
 
 

@@ -67,7 +67,7 @@ POSES = {
     ),
     "gimbal rolled over": (
         dji(GimbalYawDegree=-100, GimbalPitchDegree=-90, GimbalRollDegree=180),
-        (None, 80, -90),
+        (None, 260, -90),
     ),
     "airframe alone": (dji(FlightYawDegree=30, FlightPitchDegree=-4), (None, 30, None)),
     "below the take-off point": (dji(RelativeAltitude=-12), (None, None, None)),
@@ -80,6 +80,15 @@ POSES = {
         (50.5, 12, -88),
     ),
     "pix4d angles": (PIX4D + "Camera:Yaw='97' Camera:Pitch='6'", (None, None, -84)),
+    "sensefly angles": (
+        'xmlns:Camera="http://ns.sensefly.com/Camera/1.0/" Camera:Pitch="0" Camera:Roll="-20"',
+        (None, None, -70),
+    ),
+    "skydio, after the airframe's": (
+        '<drone-skydio:CameraOrientationNED drone-skydio:Pitch="-70" drone-skydio:Yaw="-20"/>'
+        '<drone-skydio:VehicleOrientationNED drone-skydio:Pitch="3" drone-skydio:Yaw="9"/>',
+        (None, 340, -70),
+    ),
     "not numbers": ('drone-dji:RelativeAltitude="n/a"', (None, None, None)),
 }
 
@@ -90,9 +99,30 @@ def test_pose(xmp, expected):
     assert (tag.height_m, tag.heading_deg, tag.pitch_deg) == expected
 
 
-@pytest.mark.parametrize(("orientation", "heading"), [(3, 190), (6, 280), (8, 100), (2, None)])
-def test_heading_is_that_of_the_upright_top_edge(orientation, heading):
-    assert geotag(xmp=dji(GimbalYawDegree=10), orientation=orientation).heading_deg == heading
+ROLLS = {
+    "dji": (dji(GimbalYawDegree=10, GimbalRollDegree=180), 1, 180),
+    "parrot": ('drone-parrot:CameraYawDegree="10" drone-parrot:CameraRollDegree="-2"', 1, 358),
+    "stored upside down": (dji(GimbalYawDegree=10), 3, 180),
+    "stored on its side": (dji(GimbalYawDegree=10, GimbalRollDegree=5), 6, 275),
+}
+
+
+@pytest.mark.parametrize(("xmp", "orientation", "roll"), ROLLS.values(), ids=ROLLS)
+def test_roll_is_that_of_the_upright_picture(xmp, orientation, roll):
+    tag = geotag(xmp=xmp, orientation=orientation)
+    assert (tag.heading_deg, tag.roll_deg) == (10, roll)
+
+
+def test_a_mirrored_picture_has_no_heading():
+    assert geotag(xmp=dji(GimbalYawDegree=10), orientation=2).heading_deg is None
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("1970:01:02 00:01:05", 86_465), ("0000:00:00 00:00:00", None)]
+)
+def test_capture_time(text, seconds):
+    data = saved(scene(), "JPEG", exif=exif(1, None, {"DateTimeOriginal": text}))
+    assert probe(MemoryBlob(data)).captured_at == seconds
 
 
 SPREADS = {

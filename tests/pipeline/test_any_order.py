@@ -9,16 +9,19 @@ from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 import skytile
+from skytile.core.recipe import SPLITS
 from skytile.dataset.prune import prune
 from skytile.dataset.snapshot import snapshot_numbers
 from skytile.storage import open_store
 from skytile.storage.local import LocalStore
 from support.flights import SMALL, contents, flight, picture, put, some_boxes, source_rows, yolo
+from support.surveys import jpeg, texture
 
 MARKER = ".done"
 FLIGHTS = ("north", "south")
@@ -48,14 +51,14 @@ class Crash(BaseException):
 
 
 class Scheduled(RuleBasedStateMachine):
-    @initialize()
-    def start(self):
+    @initialize(split_by=st.sampled_from(["auto", "auto", "image"]))
+    def start(self, split_by):
         self.folder = Path(tempfile.mkdtemp())
         self.source, self.dest = self.folder / "in", self.folder / "out"
         put(self.source, flight("stays", 1) | flight("north", 3) | flight("south", 1))
         put(self.source, {f"{name}/{MARKER}": b"" for name in ("stays", *FLIGHTS)})
-        self.recipe = SMALL | {"shard_size": "30kB", "allow_shrink": True}
-        self.seen, self.splits = {}, {}
+        self.recipe = SMALL | {"shard_size": "30kB", "allow_shrink": True, "split_by": split_by}
+        self.seen, self.splits, self.steps = {}, {}, {}
 
     def teardown(self):
         if hasattr(self, "folder"):
@@ -65,6 +68,12 @@ class Scheduled(RuleBasedStateMachine):
     def put_image(self, name, seed, broken):
         data = picture(seed)
         put(self.source, {f"{name}.jpg": data[: len(data) // 2] if broken else data})
+
+    @rule(name=names, step=st.integers(0, 5))
+    def put_frame_of_a_pan(self, name, step):
+        frame = jpeg(texture(0, (1000, 240)).crop((130 * step, 0, 130 * step + 320, 240)))
+        put(self.source, {f"{name}.jpg": frame, f"{name}.txt": yolo(some_boxes(step))})
+        self.steps[frame] = step
 
     @rule(name=names, seed=seeds)
     def put_label(self, name, seed):
@@ -158,22 +167,33 @@ class Scheduled(RuleBasedStateMachine):
         in_use = [path for path, row in rows.items() if row["status"] == "tiled"]
         assert len({(self.source / path).read_bytes() for path in in_use}) == len(in_use)
         assert not skytile.tile(self.source, self.dest).changed
+        if self.recipe["split_by"] == "auto" and not waiting:
+            self.no_ground_of_the_pan_is_in_two_splits()
 
         for number in snapshot_numbers(open_store(self.dest))[-3:]:
             tiles = contents(self.dest, number)
             assert self.seen.setdefault(number, tiles) == tiles
 
+    def no_ground_of_the_pan_is_in_two_splits(self):
+        owners = {}
+        for tile in skytile.open(self.dest).tiles.to_pylist():
+            step = self.steps.get((self.source / tile["source"]).read_bytes())
+            if step is not None and tile["split"] in SPLITS:
+                left = 130 * step + tile["x"]
+                for x in range(left, left + tile["width"]):
+                    assert owners.setdefault(x, tile["split"]) == tile["split"]
+
     def built_afresh(self, rows):
         """A dataset with no history, told which splits were drawn and which copies were kept."""
         with (
             tempfile.TemporaryDirectory() as folder,
-            patch("skytile.pipeline.assigning.split_sources", as_drawn(rows)),
+            patch("skytile.pipeline.split.split_by_name", as_drawn(self.dest)),
             patch(
                 "skytile.core.duplicates._preference",
                 lambda s: rows[s.path]["status"] == "duplicate",
             ),
         ):
-            skytile.tile(self.source, folder, **self.recipe)
+            skytile.tile(self.source, folder, **self.recipe | {"split_by": "image"})
             return outline_of(folder)
 
 
@@ -186,11 +206,16 @@ def outline_of(dest):
     return source_rows(dest), tiles, [group for group in snapshot.unread if group.loses_labels]
 
 
-def as_drawn(rows):
-    def split_sources(fresh, *others):
-        return [replace(each, split=rows[each.path]["split"] or "train") for each in fresh], []
+def as_drawn(dest):
+    drawn = {source.path: source for source in skytile.open(dest).records()}
 
-    return split_sources
+    def split(table, *others):
+        sources = [drawn[path] for path in table.paths]
+        splits = np.array([SPLITS.index(each.split or "train") for each in sources], np.int64)
+        zones = {row: each.zones for row, each in enumerate(sources) if each.zones}
+        return replace(table, splits=splits, zones=zones), []
+
+    return split
 
 
 TestScheduled = Scheduled.TestCase

@@ -48,7 +48,7 @@ def test_a_test_folder_with_no_labels(tmp_path):
     files = flight("train/images", 3) | flight("test/images", 2, labelled=False)
     outcome = skytile.tile(put(tmp_path / "in", files), tmp_path / "out", **SMALL)
     assert {name: each.sources for name, each in outcome.counts.splits.items()} == {
-        "train": 3,
+        **dict.fromkeys(("train", "val", "test"), 1),  # a lone train folder gives no split
         "unlabelled": 2,
     }
 

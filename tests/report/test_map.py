@@ -6,7 +6,7 @@ import pytest
 from skytile.core.grid import Grid
 from skytile.core.header import Geotag, Header
 from skytile.core.source import Source
-from skytile.core.splits.footprints import METRES_PER_DEGREE
+from skytile.overlap.footprints import METRES_PER_DEGREE
 from skytile.report.ground_map import ground_map
 
 

@@ -99,7 +99,7 @@ def test_without_source_its_picture_is_made_of_tiles(report, tmp_path, settings,
 def test_changes_are_counted_and_named(report, tmp_path):
     box = [(0, 5, 5, 20, 20)]
     files = {path: data for name in "abcdf" for path, data in one(box, f"train/{name}").items()}
-    assert "first snapshot" in report(files, background=0).text("changes")
+    assert "first snapshot" in report(files, background=0, split="train=1").text("changes")
     for suffix in ("jpg", "txt"):
         (tmp_path / f"source/train/a.{suffix}").unlink()
     later = one(box, "val/e") | one([*box, (1, 30, 5, 50, 20)], "train/b")

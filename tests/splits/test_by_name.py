@@ -1,5 +1,4 @@
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -57,11 +56,9 @@ def test_objects_and_rare_classes_are_shared_out(seed):
     ]
     drawn, _ = split(sources, split_by="image", seed=seed)
     for name in ("val", "test"):
-        held = np.concatenate([s.labels.objects.category for s in drawn if s.split == name])
+        held = np.concatenate([s.classes for s in drawn if s.split == name])
         assert np.count_nonzero(held == 1) == 1
-        assert len(held) / sum(len(s.labels.objects) for s in sources) == pytest.approx(
-            0.1, abs=0.01
-        )
+        assert len(held) / sum(len(s.classes) for s in sources) == pytest.approx(0.1, abs=0.01)
 
 
 def test_a_unit_follows_its_members_in_settled_flights():
@@ -82,14 +79,14 @@ def test_a_path_that_the_pattern_misses_is_its_own_unit():
 
 
 @pytest.mark.parametrize("split_by", ["image", "auto"])
-def test_only_loose_labelled_sources_are_drawn_and_they_mend_the_totals(split_by):
+def test_only_loose_sources_are_drawn_and_they_mend_the_totals(split_by):
     given = [labelled(f"a/{n}.jpg", given_split="train", split="val") for n in range(8)]
     earlier = [labelled(f"b/{n}.jpg", split="train") for n in range(8)]
-    unlabelled = replace(labelled("c/0.jpg"), labels=None)
-    sources, _ = split([*given, unlabelled, *flights(4)], earlier, split_by=split_by)
+    val = labelled("c/0.jpg", given_split="val")
+    sources, _ = split([*given, val, *flights(3)], earlier, split_by=split_by)
     assert counts(sources[:8]) == (8, 0, 0)
-    assert sources[8].split is None
-    assert counts(sources[9:]) == (0, 2, 2)
+    assert sources[8].split == "val"
+    assert counts(sources[9:]) == (0, 1, 2)
 
 
 def test_flights_added_one_by_one_stay_whole_and_approach_the_shares():

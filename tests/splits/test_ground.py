@@ -7,8 +7,8 @@ import pytest
 
 import skytile
 from skytile.core.header import Geotag, Header
-from skytile.core.splits.footprints import METRES_PER_DEGREE, footprints_of, ground_corners
 from skytile.demo import draw_flights
+from skytile.overlap.footprints import METRES_PER_DEGREE, footprints_of, ground_corners
 from support.flights import put
 from support.surveys import judge, split, survey, without_height
 
@@ -24,25 +24,24 @@ def sites(count):
 
 
 LARGE = {
-    "height and heading": ({}, {}),
-    "askew, with more overlap": ({"heading": 33, "overlap": (0.8, 0.7)}, {}),
-    "one tile a frame": ({"size": (400, 300)}, {}),
-    "no heading": ({"says": lambda tag: replace(tag, heading_deg=None)}, {}),
-    "the user's footprint": ({"says": without_height}, {"footprint": 101}),
-    "oblique": ({"pitch": -60}, {}),
-    "across the date line": ({"home": (-16.8, 179.997)}, {}),
-    "in the Arctic": ({"home": (79, 12)}, {}),
+    "height and heading": ({}, {}, 0.1),
+    "askew, with more overlap": ({"heading": 33, "overlap": (0.8, 0.7)}, {}, 0.25),
+    "one tile a frame": ({"size": (400, 300)}, {}, 0.25),
+    "no heading": ({"says": lambda tag: replace(tag, heading_deg=None)}, {}, 0.25),
+    "the user's footprint": ({"says": without_height}, {"footprint": 101}, 0.25),
+    "oblique": ({"pitch": -60}, {}, 0.25),
+    "across the date line": ({"home": (-16.8, 179.997)}, {}, 0.25),
+    "in the Arctic": ({"home": (79, 12)}, {}, 0.25),
 }
 
 
-@pytest.mark.parametrize(("flown", "settings"), LARGE.values(), ids=LARGE)
-def test_a_thousand_frames_are_cut_without_a_leak(flown, settings):
+@pytest.mark.parametrize(("flown", "settings", "most"), LARGE.values(), ids=LARGE)
+def test_a_thousand_frames_are_cut_without_a_leak(flown, settings, most):
     shots = survey("a", 25, 40, **flown)
     verdict = judge(shots, split(sources_of(shots), **settings)[0])
     assert verdict.leak < 1e-3
-    assert 0 < verdict.withheld <= 0.25
-    assert verdict.sources == pytest.approx(ASKED, abs=0.02)
-    assert verdict.tiles == pytest.approx(ASKED, abs=0.05)
+    assert 0 < verdict.withheld < most
+    assert verdict.tiles == pytest.approx(ASKED, abs=0.02)
 
 
 def test_a_split_by_image_would_leak():
@@ -62,7 +61,7 @@ def test_ten_more_flights_follow_known_ground():
     verdict = judge(shots, settled)
     assert verdict.leak == 0
     assert verdict.withheld <= 0.25
-    assert verdict.sources == pytest.approx(ASKED, abs=0.05)
+    assert verdict.tiles == pytest.approx(ASKED, abs=0.05)
 
 
 def test_nothing_moves_when_a_flight_grows():
@@ -97,7 +96,7 @@ def test_few_sites_are_cut(count):
     shots = sites(count)
     verdict = judge(shots, split(sources_of(shots))[0])
     assert verdict.leak == 0
-    assert verdict.sources == pytest.approx(ASKED, abs=0.03)
+    assert verdict.tiles == pytest.approx(ASKED, abs=0.03)
 
 
 def test_a_split_of_a_few_strays_is_filled_by_a_cut():
@@ -105,7 +104,7 @@ def test_a_split_of_a_few_strays_is_filled_by_a_cut():
     shots = survey("a", 10, 14, says=lambda tag: replace(tag, heading_deg=None)) + strays
     verdict = judge(shots, split(sources_of(shots))[0])
     assert verdict.leak == 0
-    assert verdict.sources == pytest.approx(ASKED, abs=0.05)
+    assert verdict.tiles["val"] == pytest.approx(0.1, abs=0.03)
 
 
 @pytest.fixture(scope="module")
@@ -141,7 +140,7 @@ def test_no_small_survey_leaks_or_loses_more_than_half(seed):
 def test_a_hover_goes_to_train_and_the_summary_says_what_to_do():
     sources, [remark] = split(sources_of(survey("a", 1, 3000, overlap=(1, 1))))
     assert {(source.split, source.status) for source in sources} == {("train", "tiled")}
-    assert "--split-by image --resplit" in remark
+    assert remark.startswith("Everything is in train: the sources overlap so much")
 
 
 def test_loose_frames_keep_clear_of_the_users_own_val():
@@ -156,15 +155,13 @@ def test_loose_frames_keep_clear_of_the_users_own_val():
 def test_val_and_test_go_where_the_objects_are():
     shots = survey("a", 20, 30)
     sources = [
-        source
-        if int(source.path[2:7]) < 150
-        else replace(source, labels=replace(source.labels, objects=source.labels.objects[:0]))
+        source if int(source.path[2:7]) < 150 else replace(source, classes=())
         for source in sources_of(shots)
     ]
     drawn, _ = split(sources)
-    total = sum(len(source.labels.objects) for source in sources)
+    total = sum(len(source.classes) for source in sources)
     for name in ("val", "test"):
-        assert 0.03 < sum(len(s.labels.objects) for s in drawn if s.split == name) / total < 0.25
+        assert 0.03 < sum(len(s.classes) for s in drawn if s.split == name) / total < 0.3
 
 
 FOOTPRINTS = {

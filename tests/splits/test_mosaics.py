@@ -90,13 +90,13 @@ def test_overlapping_chips_are_kept_apart():
     shots = [mosaic(f"c{n}", (500, 500), (n % 20 * 20, n // 20 * 20)) for n in range(400)]
     verdict = judge(shots, drawn(shots))
     assert verdict.leak == 0
-    assert verdict.sources == pytest.approx(ASKED, abs=0.03)
+    assert verdict.tiles == pytest.approx(ASKED, abs=0.03)
 
 
 def test_a_mosaic_that_comes_back_gives_up_only_what_was_taken():
     shot = MOSAICS["square"]
     [before] = drawn([shot])
-    back = replace(before, footprint=None)
+    back = before
     assert split([back])[0][0].zones == before.zones
     frames = survey("b", 3, 8, at=(250, 250))
     taken = [replace(each.source, given_split="val") for each in frames]

@@ -6,22 +6,23 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-import pyarrow as pa
 import shapely
 from PIL import ExifTags, Image
 
+from skytile.core.grid import Grid
+from skytile.core.groups import by_key
 from skytile.core.header import Geotag, Header
-from skytile.core.objects import Labels, Objects
-from skytile.core.progress import silent
-from skytile.core.recipe import Recipe
-from skytile.core.source import ZONES, Source
+from skytile.core.recipe import SPLITS, Recipe
+from skytile.core.source import ALL_WITHHELD, MIXED, ZONES
 from skytile.core.windows import grid
-from skytile.dataset.source_rows import LIGHT, table_of
-from skytile.pipeline.engine import LocalEngine
-from skytile.pipeline.splitting import split_sources
-from skytile.storage import open_store
-from skytile.storage.store import Entry
+from skytile.overlap.footprints import footprints_of
+from skytile.overlap.graph import Graph
+from skytile.splits import remarks
+from skytile.splits.by_ground import split_by_ground
+from skytile.splits.by_name import split_by_name
+from skytile.splits.table import Table, with_given_splits
 
+NAMES = (None, *SPLITS, MIXED)
 HOME = (47.0, 11.0)
 FILM_FOCAL_MM = 24
 SPREAD = math.hypot(36, 24) * 0.8 / FILM_FOCAL_MM
@@ -30,6 +31,24 @@ XMP = (
     ' drone-dji:GimbalYawDegree="{0.heading_deg}" drone-dji:GimbalPitchDegree="{0.pitch_deg}"/>'
     "</x:xmpmeta>"
 )
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    header: Header | None
+    classes: tuple  # of its objects
+    given_split: str | None = None
+    split: str | None = None
+    zones: Grid | None = None
+
+    @property
+    def flight(self):
+        return self.path.rpartition("/")[0]
+
+    @property
+    def status(self):
+        return "buffer" if self.zones == ALL_WITHHELD else "tiled"
 
 
 @dataclass(frozen=True)
@@ -90,9 +109,7 @@ def without_height(tag):
 
 
 def labelled(path, categories=(), header=None, **fields):
-    boxes = np.tile([10, 10, 30, 30], (len(categories), 1))
-    labels = Labels(Objects.of(boxes, categories), ("cow", "car", "boat"))
-    return Source(path, path.rpartition("/")[0], 0, "", header=header, labels=labels, **fields)
+    return Source(path, header, tuple(categories), **fields)
 
 
 def _camera(place, height, angles, size):
@@ -156,30 +173,45 @@ def tags_of(tag):
     return {"exif": exif} | ({"xmp": XMP.format(tag).encode()} if tag.height_m else {})
 
 
-class _Unreadable:
-    """A store whose files are all empty, for surveys that are headers alone."""
-
-    requests_at_once = 1
-
-    def read(self, *arguments, **options):
-        return b""
-
-
-def as_settled(sources):
-    return table_of(sources).select(LIGHT.names) if sources else LIGHT.empty_table()
-
-
-def split(sources, settled=(), store=None, **settings):
-    table = settled if isinstance(settled, pa.Table) else as_settled(settled)
-    engine = LocalEngine(2, silent)
-    return split_sources(sources, table, Recipe(**settings), store or _Unreadable(), engine)
-
-
-def split_files(sources, folder, settled=(), **settings):
-    store = open_store(str(folder), None)
-    entries, missing = store.list(), Entry(1000, "")
-    listed = [replace(each, **entries.get(each.path, missing)._asdict()) for each in sources]
-    return split(listed, settled, store, **settings)
+def split(sources, settled=(), **settings):
+    """From headers alone: the sources as drawn, and the remarks. `settled` ones are only there."""
+    recipe, every = Recipe(**settings), [*sources, *settled]
+    count, nowhere = len(every), np.zeros(len(every), bool)
+    before, given = (
+        np.array([NAMES.index(name) - 1 for name in names], np.int64)
+        for names in ([each.split for each in every], [each.given_split for each in every])
+    )
+    table = Table(
+        paths=[each.path for each in every],
+        flights=by_key(each.flight for each in every),
+        sizes=np.array([each.header.size if each.header else (1, 1) for each in every]),
+        footprints=footprints_of([each.header for each in every], recipe.footprint),
+        splits=before,
+        given=nowhere,
+        in_use=~nowhere,
+        unseen=np.arange(count) < len(sources),
+        plain=nowhere,
+        zones={row: each.zones for row, each in enumerate(every) if each.zones},
+        blank={r: s.header.blank for r, s in enumerate(sources) if s.header and s.header.blank},
+    )
+    table = with_given_splits(table, given, recipe)
+    rows = np.repeat(np.arange(count), [len(each.classes) for each in every])
+    classes = np.array([kind for each in every for kind in each.classes], np.int64)
+    loose = table.loose[rows]
+    boxes = np.tile([10.0, 10, 30, 30], (loose.sum(), 1))
+    table = replace(
+        table, object_rows=rows[loose], object_classes=classes[loose], object_boxes=boxes
+    )
+    if recipe.split_by == "auto":
+        result = split_by_ground(table, Graph.joined([]), recipe)
+        after, said = result.table, remarks.on_ground(table, result, Graph.joined([]), recipe)
+    else:
+        after, strays = split_by_name(table, recipe)
+        said = remarks.on_named_units(table, after, strays, recipe)
+    return [
+        replace(each, split=NAMES[after.splits[row] + 1], zones=after.zones.get(row))
+        for row, each in enumerate(sources)
+    ], said
 
 
 def windows_in_use(source, recipe, split):

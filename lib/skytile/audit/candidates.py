@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from skytile.core.arrays import Bools, Floats, Ints
-from skytile.core.splits.atlas import Atlas
 from skytile.overlap.features import Features
+from skytile.overlap.footprints import Outlines
 
 CANDIDATES = 6  # of each kind
 # A footprint may be this many times too small before a leak goes unseen.
@@ -20,7 +20,7 @@ _TURNS, _SCALES = 12, 13  # bins of the votes; those of scale are half an octave
 
 
 class ByPosition:
-    def __init__(self, atlas: Atlas, held_out: Ints) -> None:
+    def __init__(self, atlas: Outlines, held_out: Ints) -> None:
         self._atlas, self._held_out = atlas, held_out
 
     def possible(self, row: int) -> Bools:

@@ -11,9 +11,9 @@ from skytile.audit.panes import Pane, Sight, look_at, panes_of
 from skytile.core.arrays import Bools
 from skytile.core.hashing import rank
 from skytile.core.progress import Progress, silent
-from skytile.core.splits.atlas import Atlas
 from skytile.core.threads import map_ahead, usable_cores
 from skytile.dataset.reader import Reader
+from skytile.overlap.footprints import Outlines
 from skytile.overlap.homography import LEAST_MATCHES, align, single_threaded_blas
 
 T = TypeVar("T")
@@ -108,7 +108,7 @@ def _overlaps(
     """A train pane, a held-out one's position, and which of its probes the train pane shows."""
     if not held_out:
         return
-    atlas = Atlas.of(np.array([pane.footprint for pane in (*train, *held_out)]))
+    atlas = Outlines.of(np.array([pane.footprint for pane in (*train, *held_out)]))
     by_position = ByPosition(atlas, len(train) + np.arange(len(held_out)))
     by_descriptor = ByDescriptor([sight.features for sight in sights])
 

@@ -14,7 +14,6 @@ from skytile.core.arrays import Bools, Floats, Ints
 from skytile.core.blob import MemoryBlob
 from skytile.core.groups import members
 from skytile.core.recipe import SPLITS
-from skytile.core.splits.footprints import FOOTPRINT_LENGTH
 from skytile.dataset.manifests import read_manifests
 from skytile.dataset.reader import Reader
 from skytile.dataset.sample import Tile
@@ -23,6 +22,7 @@ from skytile.images import as_rgb8
 from skytile.images.formats import open_picture
 from skytile.overlap.features import Features, Points, find_features
 from skytile.overlap.filters import Grey, grey_of
+from skytile.overlap.footprints import FOOTPRINT_LENGTH
 
 _LARGEST_FRAME_PX = 10_000  # a larger source is looked at in parts
 _PART_PX = 4096

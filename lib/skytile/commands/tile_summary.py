@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from skytile.commands.output import counted, flight_lines, size_text, table
+from skytile.core.text import first_few, percent
 from skytile.dataset.losses import nothing_was_lost
 from skytile.dataset.snapshot import Counts
 from skytile.pipeline.outcome import Outcome
@@ -24,6 +25,7 @@ def summary(outcome: Outcome) -> list[str]:
         [_headline(outcome, counts), *flight_lines(outcome)],
         _by_split(outcome, counts) if outcome.changed or outcome.dry_run else [],
         list(_losses(outcome, counts)),
+        list(_leak(outcome)),
         list(_unread(outcome)),
         list(_notes(counts)) if outcome.changed or outcome.dry_run else [],
         list(outcome.remarks),
@@ -69,6 +71,18 @@ def _losses(outcome: Outcome, counts: Counts) -> Iterator[str]:
         yield from (f"  {reason}" for reason in dict.fromkeys(outcome.reasons))
         if outcome.set_aside > len(outcome.reasons):
             yield "  The sources manifest and `skytile report` give the reason for each."
+
+
+def _leak(outcome: Outcome) -> Iterator[str]:
+    if outcome.leaked:
+        shares = ", ".join(f"{name} {percent(share)}" for name, share in outcome.leaked.items())
+        yield f"Ground that train shows too, as measured from pixels: {shares}."
+    if outcome.leaked and outcome.unchecked:
+        names = first_few(outcome.unchecked_sources, total=outcome.unchecked)
+        yield (
+            f"That leaves out {counted(outcome.unchecked, 'source')} that could not be checked, "
+            f"for lack of both matching detail and a full pose: {names}."
+        )
 
 
 def _unread(outcome: Outcome) -> Iterator[str]:

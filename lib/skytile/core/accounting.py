@@ -16,6 +16,7 @@ from skytile.core.view import SPLIT_OF, View
 TURNED = "sources turned upright by their EXIF tag"
 DROPPED = "objects of dropped classes"
 REGIONS = "crowds and ignore regions"
+WINDOWS_WITHHELD = "windows withheld, as they show another split's ground"
 TAKEN_AS_EMPTY = "images with no label file, taken as empty"
 
 
@@ -28,6 +29,7 @@ def counted(
         used = listed & view.keep[pieces.window]
         zone[pieces.row[used]] = view.zone[pieces.window[used]]
         notes["boxes clipped at a tile's edge"] += int(np.count_nonzero(used & ~pieces.listed(1)))
+        notes[WINDOWS_WITHHELD] += view.withheld
     notes[REGIONS] += int(np.count_nonzero(objects.ignored))
     if source.labels:
         notes[DROPPED] += len(source.labels.objects) - len(objects)

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from skytile.core.arrays import Ints
+from skytile.core.arrays import Floats, Ints
 
 
 def connect(groups: Ints, first: Ints, second: Ints) -> Ints:
@@ -31,3 +31,12 @@ def members(groups: Ints, rows: Ints) -> list[Ints]:
     """These rows, group by group."""
     rows = rows[np.argsort(groups[rows], kind="stable")]
     return np.split(rows, np.flatnonzero(np.diff(groups[rows])) + 1) if len(rows) else []
+
+
+def least_of_each(groups: Ints, costs: Floats, count: int = 1) -> Ints:
+    """The rows with the `count` least costs in each group, by group. Earlier rows win ties."""
+    order = np.lexsort((costs, groups))
+    ordered = groups[order]
+    kept = np.ones(len(order), bool)
+    kept[count:] = ordered[count:] != ordered[:-count]
+    return order[kept]

@@ -12,9 +12,10 @@ class Geotag:
     latitude: float
     longitude: float
     height_m: float | None = None  # above the ground, never GPS altitude
-    heading_deg: float | None = None  # of the upright image's top edge, clockwise from north
+    heading_deg: float | None = None  # yaw, clockwise from north
     pitch_deg: float | None = None  # -90 looks straight down
     spread: float | None = None  # ground seen along the long side, per metre of height
+    roll_deg: float = 0  # of the upright picture about the optical axis, clockwise
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,7 @@ class Header:
     geotag: Geotag | None = None
     georeference: Georeference | None = None
     blank: Grid | None = None  # 1 where a cell is known to hold only no-data
+    captured_at: float | None = None  # seconds since 1970, by the camera's clock
 
     @property
     def size(self) -> tuple[int, int]:

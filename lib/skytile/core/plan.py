@@ -84,6 +84,5 @@ def _finish(draft: _Draft, recipe: Recipe) -> Plan:
     if parts:
         return Plan(replace(source, status="tiled", reason=None), tuple(parts))
     if all((view.zone == WITHHELD).all() for view in draft.views):
-        reason = source.reason or "every window would show another split's ground"
-        return Plan(replace(source, status="buffer", reason=reason))
+        return Plan(replace(source, status="buffer", reason="it shows another split's ground"))
     return Plan(replace(source, status="skipped", reason="none of its windows was chosen"))

@@ -137,6 +137,7 @@ class Recipe:
         "auto",
         "What stays together.",
     )
+    ignore_given_splits: bool = setting(SWITCH, False, "Draw splits although SOURCE has its own.")
     footprint: float | None = setting(
         Kind(optional(number(0.01)), "METRES", "metres of ground along a frame's long side"),
         None,
@@ -198,6 +199,10 @@ class Recipe:
                 f"--overlap is {self.overlap:g}, which leaves no step between tiles of "
                 f"{min(self.tile)} px; use a share below 1, or fewer pixels than that"
             )
+
+    @property
+    def holds_out(self) -> bool:
+        return any(self.split.get(split) for split in SPLITS[1:])
 
     @property
     def stride_px(self) -> tuple[int, int]:

@@ -45,7 +45,6 @@ class Source:
     split: str | None = None  # train, val or test, once drawn; kept while a source is out of use
     zones: Grid | None = None  # where only parts of it may be used, or parts differ in split
     footprint: tuple[float, ...] | None = None
-    fingerprint: bytes | None = None
     status: Status = "tiled"
     reason: str | None = None
 

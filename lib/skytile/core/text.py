@@ -17,3 +17,8 @@ def first_few(names: Sequence[str], shown: int = 3, total: int = 0) -> str:
     total = total or len(names)
     more = f" and {total - shown:,} more" if total > shown else ""
     return ", ".join(name or "the top folder" for name in names[:shown]) + more
+
+
+def percent(share: float) -> str:
+    """A small share is not rounded to nothing."""
+    return f"{share:.0%}" if share == 0 or share >= 0.1 else f"{100 * share:.2g}%"

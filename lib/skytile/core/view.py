@@ -25,6 +25,7 @@ class View:
     zone: NDArray[np.uint8]  # of each window
     keep: Bools  # of each window; background is added to it later
     empty: Bools  # whether each window may become background
+    withheld: int  # windows that hold data, and show another split's ground
 
     @property
     def labelled_train_tiles(self) -> int:
@@ -53,9 +54,10 @@ def view_of(
     least = np.array([recipe.min_visible.get(SPLIT_OF.get(z, "train"), 0) for z in range(5)])
     listed = pieces.listed(least[zone[pieces.window]])
     labelled = np.bincount(pieces.window[listed], minlength=len(windows)) > 0
-    usable = zone != WITHHELD
+    has_data = np.ones(len(windows), bool)
     if header.blank is not None:
-        usable &= labelled | ~header.blank.within(1, windows, size)
+        has_data = labelled | ~header.blank.within(1, windows, size)
+    usable = has_data & (zone != WITHHELD)
 
     every = zone == ZONE_OF[UNLABELLED]
     if recipe.background == "all":
@@ -68,7 +70,8 @@ def view_of(
     empty[pieces.window] = empty[regular:] = False
     if recipe.background_grid == "abutting":
         empty &= (windows[:, :2] % recipe.tile == 0).all(axis=1)
-    return View(scale, objects, windows, zone, keep, empty), pieces, listed
+    withheld = int(np.count_nonzero(has_data & ~usable))
+    return View(scale, objects, windows, zone, keep, empty, withheld), pieces, listed
 
 
 def _zones(source: Source, windows: Ints, size: tuple[int, int]) -> NDArray[np.uint8]:

@@ -3,6 +3,7 @@
 import re
 
 CARD = "README.md"
+FEATURES = "manifests/features"
 _HASH = "[0-9a-f]{32}"
 SNAPSHOT = re.compile(r"snapshots/(\d{6,})\.json")
 TAG_NAME = r"[A-Za-z][A-Za-z0-9_.-]{0,99}"
@@ -10,7 +11,7 @@ TAG = re.compile(rf"snapshots/({TAG_NAME})\.tag")
 CLAIM = re.compile(rf"claims/(\d+|prune)-{_HASH}\.json")
 DATA_FILE = re.compile(
     rf"shards/(train|val|test|unlabelled)/{_HASH}\.(tar|parquet)"
-    rf"|manifests/(tiles|sources)/{_HASH}\.parquet"
+    rf"|manifests/(tiles|sources|graph)/{_HASH}\.parquet|{FEATURES}/{_HASH}\.bin"
 )
 _OWN_FILE = re.compile(
     f"(^|/)({SNAPSHOT.pattern}|{TAG.pattern}|{CLAIM.pattern}|{DATA_FILE.pattern})$"
@@ -37,6 +38,14 @@ def sources_manifest_path(name: str) -> str:
     return f"manifests/sources/{name}.parquet"
 
 
+def graph_manifest_path(name: str) -> str:
+    return f"manifests/graph/{name}.parquet"
+
+
+def features_path(name: str) -> str:
+    return f"{FEATURES}/{name}.bin"
+
+
 def name_in(path: str) -> str:
     """A shard and its manifest have the same name."""
     return path.rpartition("/")[2].partition(".")[0]
@@ -44,4 +53,6 @@ def name_in(path: str) -> str:
 
 def is_own_file(path: str) -> bool:
     """Whether this is a file of some dataset, wherever that lies."""
-    return path.endswith((".json", ".parquet", ".tar", ".tag")) and bool(_OWN_FILE.search(path))
+    return path.endswith((".json", ".parquet", ".tar", ".tag", ".bin")) and bool(
+        _OWN_FILE.search(path)
+    )

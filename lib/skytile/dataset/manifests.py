@@ -38,6 +38,21 @@ TILES = pa.schema(
 )
 
 
+_SPAN = pa.list_(pa.int64(), 2)  # start and stop, in the file `features`
+_PAIR = {"id": pa.uint64(), "homography": pa.list_(pa.float64(), 9), "error": pa.float64()}
+GRAPH = pa.schema(
+    {
+        "id": pa.uint64(),
+        "captured_at": pa.float64(),
+        "plain": pa.bool_(),
+        "features": pa.string(),
+        "signatures": _SPAN,
+        "description": _SPAN,
+        "pairs": pa.list_(pa.struct(_PAIR)),
+    }
+)
+
+
 def encode_manifest(table: pa.Table) -> bytes:
     file = pa.BufferOutputStream()
     pq.write_table(table, file, compression="zstd")
@@ -57,7 +72,7 @@ def read_manifest(
     if str(Checksum(data)) != snapshot.checksums[path]:
         raise damaged(store, path, "its checksum is wrong")
     table = decode_manifest(data, columns).replace_schema_metadata()
-    schema = tiles_schema(snapshot) if path.startswith("manifests/tiles/") else SOURCES
+    schema = {"sources": SOURCES, "graph": GRAPH}.get(path.split("/")[1]) or tiles_schema(snapshot)
     fields = [schema.field(name) for name in columns or schema.names]
     # A column is null where it came after the manifest was written, or no tile of it has one.
     held = set(table.column_names)

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from skytile import __version__
+from skytile.core.accounting import WINDOWS_WITHHELD
 from skytile.core.errors import SkytileError
 from skytile.core.hashing import digest
 from skytile.core.notices import Notice, NoticeGroup
@@ -69,6 +70,24 @@ class Counts(Struct, frozen=True):
     statuses: dict[str, int]  # sources
     lost: dict[str, int]  # objects in no tile, by reason
     notes: dict[str, int]
+
+    @property
+    def withheld_windows(self) -> int:
+        return self.notes.get(WINDOWS_WITHHELD, 0)
+
+
+class Overlap(Struct, frozen=True):
+    """The files of the overlap graph, and what it measured."""
+
+    features: tuple[str, ...]
+    graph: tuple[str, ...]
+    leaked: dict[str, float]  # the share of each held-out split's pixels that train shows too
+    unchecked: int  # sources whose ground neither pixels nor a footprint tell
+    unchecked_sources: tuple[str, ...]  # the first few
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self.features + self.graph
 
 
 class SharedFile(Struct, frozen=True, omit_defaults=True):
@@ -132,6 +151,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     sources: tuple[str, ...]
     # Manifests of removed and replaced sources, which hold their ground in case they come back.
     retired: tuple[str, ...] = ()
+    overlap: Overlap | None = None  # None where nothing was measured
     checksums: dict[str, str] = {}  # of the manifests
     listing: str = ""  # a digest of the names and stamps in SOURCE
     shared_files: dict[str, SharedFile] = {}
@@ -144,6 +164,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     def files(self) -> Iterator[str]:
         yield from (shard.path for shard in self.shards)
         yield from (*self.tiles, *self.sources, *self.retired)
+        yield from self.overlap.files if self.overlap else ()
 
 
 class _Version(Struct):

@@ -45,7 +45,6 @@ _FIELDS = {
     "head_checksum": pa.string(),
     "checksum": pa.string(),
     "footprint": _NUMBERS,
-    "fingerprint": pa.binary(),
     "notes": _COUNTS,
     "damage": pa.string(),
     "evidence": _COUNTS,

@@ -9,9 +9,9 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from skytile.core.arrays import Ints
-from skytile.core.splits.footprints import METRES_PER_DEGREE
 from skytile.demo.landscape import draw_landscape
 from skytile.demo.objects import CLASSES, add_objects
+from skytile.overlap.footprints import METRES_PER_DEGREE
 
 FRAME = (1600, 1200)
 LANDSCAPE = (2560, 1760)

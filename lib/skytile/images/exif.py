@@ -5,12 +5,14 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Self
 
 Fetch = Callable[[int, int], bytes]  # up to so many bytes from an offset
 
 _IMAGE_TAGS = {0x0112: "Orientation", 0x8769: "Camera", 0x8825: "Gps"}
 _CAMERA_TAGS = {
+    0x9003: "DateTimeOriginal",
     0x920A: "FocalLength",
     0xA002: "PixelXDimension",
     0xA003: "PixelYDimension",
@@ -29,7 +31,7 @@ _TEXT_TYPES = (2, 7)
 _RATIONAL_TYPES = (5, 10)
 _NUMBER_CODES = {1: "B", 3: "H", 4: "I", 5: "I", 8: "h", 9: "i", 10: "i", 11: "f", 12: "d", 13: "I"}
 _MAX_ENTRIES = 512
-_MAX_VALUES = 16
+_MAX_VALUES = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +86,14 @@ class Exif:
     def orientation(self) -> int:
         value = self.positive("Orientation") or 1
         return int(value) if value in range(1, 9) else 1
+
+    @property
+    def captured_at(self) -> float | None:
+        """Seconds since 1970, were the camera's clock set to UTC."""
+        with suppress(KeyError, ValueError):
+            text = self.texts["DateTimeOriginal"].replace(":", "-", 2)
+            return datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
+        return None
 
 
 def fetch_from(data: bytes) -> Fetch:

@@ -9,9 +9,13 @@ from skytile.images.exif import Exif
 # A number as an attribute or as an element. No XML parser: cameras write broken XML.
 _XMP_NUMBER = re.compile(
     rb":(RelativeAltitude|AboveGroundAltitude|HeightAboveTakeoff|Height|GimbalYawDegree"
-    rb"|GimbalPitchDegree|FlightYawDegree|CameraYawDegree|CameraPitchDegree|Yaw|Pitch"
-    rb"|GimbalRollDegree|GpsLatitude|GpsLongitude|GpsLongtitude)"
+    rb"|GimbalPitchDegree|FlightYawDegree|CameraYawDegree|CameraPitchDegree|Yaw|Pitch|Roll"
+    rb"|GimbalRollDegree|CameraRollDegree|GpsLatitude|GpsLongitude|GpsLongtitude)"
     rb"""(?:\s?=\s?["']|>)\s{0,99}([-+]?\d{1,20}(?:\.\d{0,40})?)(?:/(\d{1,20}))?\s{0,99}["'<]"""
+)
+# Skydio states Yaw, Pitch and Roll several times, each within an element that says of what.
+_SKYDIO_CAMERA = re.compile(
+    rb":CameraOrientationNED\b(.{0,600}?)(?:/>|:CameraOrientationNED>)", re.S
 )
 _MM_PER_UNIT = {2.0: 25.4, 3.0: 10.0, 4.0: 1.0, 5.0: 0.001}
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
@@ -27,14 +31,15 @@ def read_geotag(exif: Exif, xmp: bytes, size: tuple[int, int]) -> Geotag | None:
     height = _first(said, "AboveGroundAltitude", "RelativeAltitude", "HeightAboveTakeoff")
     if height is None and b"sensefly" in xmp.lower():  # to others, Height is a count of pixels
         height = said.get("Height")
-    yaw, pitch = _attitude(said, xmp)
+    yaw, pitch, roll = _attitude(said, xmp)
     top_edge = _TOP_EDGE_DEG.get(exif.orientation)
     return Geotag(
         *position,
         height_m=height if height is not None and 0 < height < 20_000 else None,
-        heading_deg=None if yaw is None or top_edge is None else (yaw + top_edge) % 360,
+        heading_deg=None if yaw is None or top_edge is None else yaw % 360,
         pitch_deg=pitch if pitch is not None and abs(pitch) <= 180 else None,
         spread=_spread(exif, size),
+        roll_deg=(roll + (top_edge or 0)) % 360,
     )
 
 
@@ -70,21 +75,24 @@ def _degrees(exif: Exif, name: str, negative: str) -> float | None:
     return -degrees if is_negative else degrees
 
 
-def _attitude(said: dict[str, float], xmp: bytes) -> tuple[float | None, float | None]:
-    """The camera's yaw and pitch. A wrong heading misplaces tiles, so a doubtful one is None."""
+def _attitude(said: dict[str, float], xmp: bytes) -> tuple[float | None, float | None, float]:
+    """Yaw, pitch and roll. A wrong heading misplaces tiles, so a doubtful one is None."""
+    if skydio := _SKYDIO_CAMERA.search(xmp):
+        angles = _xmp_numbers(skydio[1])
+        return angles.get("Yaw"), angles.get("Pitch"), angles.get("Roll", 0)
     yaw = _first(said, "GimbalYawDegree", "CameraYawDegree")
     pitch = _first(said, "GimbalPitchDegree", "CameraPitchDegree")
+    flight_yaw = said.get("FlightYawDegree")
     if yaw is not None or pitch is not None:
-        flight_yaw = said.get("FlightYawDegree")
         if not yaw and not pitch and flight_yaw:  # gimbals that report nothing write zeros
-            return flight_yaw, None
-        if yaw is not None and abs(said.get("GimbalRollDegree", 0)) > 90:
-            yaw += 180  # looking straight down, half a turn of roll is half a turn of yaw
-        return yaw or (yaw if flight_yaw is None else flight_yaw), pitch
-    if "Pitch" in said and b"pix4d.com/camera" in xmp:
-        # Here 0 looks straight down. The yaw is the airframe's, and the mounting is not stated.
-        return None, said["Pitch"] - 90
-    return said.get("FlightYawDegree"), None
+            return flight_yaw, None, 0
+        roll = _first(said, "GimbalRollDegree", "CameraRollDegree") or 0
+        return yaw or (yaw if flight_yaw is None else flight_yaw), pitch, roll
+    if "Pitch" in said and re.search(rb"(?i)(pix4d|sensefly)\.com/camera", xmp):
+        # These are the airframe's: 0 looks straight down, and the mounting is not stated.
+        upright = math.prod(math.cos(math.radians(said.get(name, 0))) for name in ("Pitch", "Roll"))
+        return None, round(math.degrees(math.acos(upright)), 6) - 90, 0
+    return flight_yaw, None, 0
 
 
 def _spread(exif: Exif, size: tuple[int, int]) -> float | None:

@@ -91,4 +91,5 @@ def upright_header(stored: Header, exif: Exif, xmp: bytes) -> Header:
     within_limits(stored)
     width, height = stored.size[::-1] if exif.orientation > 4 else stored.size
     geotag = read_geotag(exif, xmp, stored.size)
-    return replace(stored, width=width, height=height, orientation=exif.orientation, geotag=geotag)
+    turned = replace(stored, width=width, height=height, orientation=exif.orientation)
+    return replace(turned, geotag=geotag, captured_at=exif.captured_at)

@@ -1,4 +1,4 @@
-"""Distinctive spots of a picture, described so that they are known again when turned or scaled."""
+"""SIFT-like keypoints and descriptors."""
 
 from dataclasses import dataclass
 
@@ -36,7 +36,9 @@ class Features:
 
     points: Points  # (n,)
     frames: Points  # (n,) each one's direction, with its scale as the length
-    descriptors: Bytes  # (n, 128); whole numbers, so that their products are exact anywhere
+    descriptors: NDArray[
+        np.integer
+    ]  # (n, k); whole numbers, so that their products are exact anywhere
 
 
 def find_features(grey: Grey, count: int, shown: Bools | None = None) -> Features:
@@ -145,7 +147,7 @@ def _directions(grey: Grey, spots: Points) -> Points:
 
 def _describe(grey: Grey, spots: Points, turns: Points) -> Bytes:
     """Histograms of the gradient's direction in four by four cells, as in SIFT."""
-    patches = _sample(grey, spots[:, None, None] + turns[:, None, None] * _PATCH)
+    patches = sample(grey, spots[:, None, None] + turns[:, None, None] * _PATCH)
     dx = (patches[:, 1:-1, 2:] - patches[:, 1:-1, :-2]).ravel()
     dy = (patches[:, 2:, 1:-1] - patches[:, :-2, 1:-1]).ravel()
     strength = np.sqrt(dx * dx + dy * dy)
@@ -161,7 +163,7 @@ def _describe(grey: Grey, spots: Points, turns: Points) -> Bytes:
     return np.asarray(np.rint(roots * 512).clip(0, 255), np.uint8)
 
 
-def _sample(grey: Grey, points: Points) -> Grey:
+def sample(grey: Grey, points: Points) -> Grey:
     """Bilinear."""
     height, width = grey.shape
     x, y = points.real.clip(0, width - 1.01), points.imag.clip(0, height - 1.01)

@@ -1,4 +1,4 @@
-"""Laying one picture on another, by the features that they share."""
+"""Descriptor matching, and a homography by RANSAC."""
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -6,20 +6,28 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from skytile.core.arrays import Bools, Bytes, Floats, Ints
+from skytile.core.arrays import Bools, Floats
 from skytile.overlap.features import Features, Points
+
+# (3, n) a point in each picture, and the turn and scaling from the first to the second
+Matches = NDArray[np.complex64]
 
 _RATIO = 0.85  # of the distances to the best match and the next
 _TRIALS = 48
 LEAST_MATCHES = 10
-_MATCHES_FOR_PERSPECTIVE = 25
+_MATCHES_FOR_PERSPECTIVE = 14
 _TOLERANCE_PX = 4
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Alignment:
     matrix: Floats  # (3, 3) from the first picture's pixels to the second's
-    matches: int
+    matches: int  # inliers
+    misses: Floats  # of every match, in pixels
+
+    @property
+    def inliers(self) -> Bools:
+        return self.misses < _TOLERANCE_PX
 
     def forward(self, points: Points) -> Points:
         return _project(self.matrix, points)
@@ -38,48 +46,52 @@ def single_threaded_blas() -> AbstractContextManager[object]:
 
 def align(first: Features, second: Features) -> Alignment | None:
     """None unless the two show some of the same ground."""
-    if min(len(first.points), len(second.points)) < LEAST_MATCHES:
-        return None
-    ours, theirs = _matches(first.descriptors, second.descriptors)
-    if len(ours) < LEAST_MATCHES:
-        return None
-    turns = second.frames[theirs] / first.frames[ours]
-    return _fit(first.points[ours], second.points[theirs], turns)
+    return ransac(match_descriptors(first, second))
 
 
-def _matches(first: Bytes, second: Bytes) -> tuple[Ints, Ints]:
-    """Rows that are each other's nearest, and clearly nearer than the next; the clearest first."""
-    a, b = first.astype(np.float32), second.astype(np.float32)
+def match_descriptors(first: Features, second: Features) -> Matches:
+    """Mutual nearest neighbours that pass the ratio test, the clearest first."""
+    if min(len(first.points), len(second.points)) < 2:
+        return np.empty((3, 0), np.complex64)
+    a, b = first.descriptors.astype(np.float32), second.descriptors.astype(np.float32)
     # With the squared lengths as further columns, one product gives the squared distances.
-    a = np.column_stack([a, (a * a).sum(1), np.ones_like(a[:, 0])])
-    b = np.column_stack([-2 * b, np.ones_like(b[:, 0]), (b * b).sum(1)])
+    a = np.column_stack([a, np.einsum("ij,ij->i", a, a), np.ones_like(a[:, 0])])
+    b = np.column_stack([-2 * b, np.ones_like(b[:, 0]), np.einsum("ij,ij->i", b, b)])
     distances = a @ b.T
-    rows, nearest = np.arange(len(a)), distances.argmin(1)
-    best = distances[rows, nearest]
-    mutual = best == distances.min(0)[nearest]
-    distances[rows, nearest] = np.inf
-    ratios = (best + 1) / (distances.min(1) + 1)
-    kept = np.flatnonzero(mutual & (ratios < _RATIO**2))
-    kept = kept[np.argsort(ratios[kept], kind="stable")]
-    return kept, nearest[kept]
+    nearest = distances.argmin(1)
+    best = distances[np.arange(len(a)), nearest]
+    ours = np.flatnonzero(best == distances.min(0)[nearest])
+    others = distances[ours]
+    others[np.arange(len(ours)), nearest[ours]] = np.inf
+    ratios = (best[ours] + 1) / (others.min(1) + 1)
+    ours = ours[np.argsort(ratios, kind="stable")[: np.count_nonzero(ratios < _RATIO**2)]]
+    theirs = nearest[ours]
+    turns = second.frames[theirs] / first.frames[ours]
+    return np.stack([first.points[ours], second.points[theirs], turns])
 
 
-def _fit(source: Points, target: Points, turns: Points) -> Alignment | None:
-    # One match gives a rough turn, scale and shift. The one that most others bear out is refined.
+def ransac(matches: Matches, least: int = LEAST_MATCHES) -> Alignment | None:
+    """One match gives a rough turn, scale and shift. The one that most bear out is refined."""
+    source, target, turns = matches
+    if len(source) < least:
+        return None
     trial = turns[:_TRIALS, None]
     reach = (source - source[:_TRIALS, None]) * trial
     error = abs(target[:_TRIALS, None] + reach - target)
     agree = (error < _TOLERANCE_PX + 0.3 * abs(reach)) & (abs(turns / trial - 1) < 0.6)
-    alike = agree[agree.sum(1).argmax()]
+    inliers = agree[agree.sum(1).argmax()]
+    if _distinct(source, target, inliers) < least:
+        return None
     for slack in (8, 4, 3, 2, 1.5, 1):
-        if _distinct(source, target, alike) < LEAST_MATCHES:
+        flexible = slack < 4 and np.count_nonzero(inliers) >= _MATCHES_FOR_PERSPECTIVE
+        matrix = (_perspective if flexible else _similarity)(source[inliers], target[inliers])
+        misses = abs(_project(matrix, source) - target)
+        inliers = misses < _TOLERANCE_PX * slack
+        if np.count_nonzero(inliers) < least:
             return None
-        flexible = slack < 4 and alike.sum() >= _MATCHES_FOR_PERSPECTIVE
-        matrix = (_perspective if flexible else _similarity)(source[alike], target[alike])
-        alike = abs(_project(matrix, source) - target) < _TOLERANCE_PX * slack
-    matches = _distinct(source, target, alike)
-    sound = matches >= LEAST_MATCHES and np.linalg.det(matrix) > 0
-    return Alignment(matrix, matches) if sound else None
+    count = _distinct(source, target, inliers)
+    sound = count >= least and np.linalg.det(matrix) > 0
+    return Alignment(matrix, count, misses) if sound else None
 
 
 def _distinct(source: Points, target: Points, chosen: Bools) -> int:
@@ -89,7 +101,7 @@ def _distinct(source: Points, target: Points, chosen: Bools) -> int:
 
 def _similarity(source: Points, target: Points) -> Floats:
     a, b = source - source.mean(), target - target.mean()
-    turn = np.vdot(a, b) / np.vdot(a, a)
+    turn = np.vdot(a, b) / (np.vdot(a, a) + 1e-9) or 1
     shift = target.mean() - turn * source.mean()
     rows = [[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]]
     return np.array(rows, np.float64)

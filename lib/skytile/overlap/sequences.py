@@ -1,46 +1,41 @@
-"""Whether two sequences of frames, such as videos, show some of the same ground."""
+"""The order in which pictures were taken, as far as their names tell."""
 
+import re
 from collections.abc import Sequence
-from itertools import product
+from itertools import pairwise
 
 import numpy as np
-from PIL import Image
 
-from skytile.core.arrays import Bytes
-from skytile.core.blob import Blob
-from skytile.core.header import Header
-from skytile.images import read_small
-from skytile.overlap.features import Features, find_features
-from skytile.overlap.filters import grey_of
-from skytile.overlap.homography import align
-from skytile.overlap.near_copies import are_near
+from skytile.core.arrays import Bools, Ints
+from skytile.core.groups import by_key
 
-# It takes many features to know a street again in another season's light, but few pixels.
-_LEAST_PX, _MOST_PX, _FEATURES = 240, 320, 1200
-_STILL_PX = 1
+_NUMBER = re.compile(r"(\d{1,18})")
+# IMG_0001_jpg.rf.<hash>.jpg, with another hash for each augmented copy
+_ROBOFLOW_COPY = re.compile(r"(.+?)\.rf\.\w+\.\w+$")
+_MOST_STEP = 3  # of a counter, in names that differ in a time of day too
 
 
-def distinct_views(bits: Bytes, most: int) -> list[int]:
-    """Of evenly spaced fingerprints, the rows that show something new: one, for a hover."""
-    rows: list[int] = []
-    for row in np.linspace(0, len(bits) - 1, most).round().astype(np.int64).tolist():
-        if not are_near(bits[rows], bits[row]).any():
-            rows.append(row)
-    return rows
+def natural_order(paths: Sequence[str]) -> tuple[Ints, Bools]:
+    """The rows, with frame_30 before frame_100, and which go on counting from the one before."""
+    names = (originals or path for originals, path in zip(_originals(paths), paths, strict=True))
+    parts = [_NUMBER.split(name.rpartition(".")[0] or name) for name in names]
+    keys = [[part.zfill(18) if at % 2 else part for at, part in enumerate(each)] for each in parts]
+    order = sorted(range(len(paths)), key=keys.__getitem__)
+    follows = [_follows(parts[a], parts[b]) for a, b in pairwise(order)]
+    return np.array(order, np.int64), np.array([False, *follows][: len(order)], bool)
 
 
-def view_of(blob: Blob, header: Header) -> Features:
-    image = Image.fromarray(read_small(blob, header, _LEAST_PX, _MOST_PX))
-    image.thumbnail((_MOST_PX, _MOST_PX))
-    return find_features(grey_of(image), _FEATURES)
-
-
-def share_ground(first: Sequence[Features], second: Sequence[Features]) -> bool:
-    return any(_overlap(ours, theirs) for ours, theirs in product(first, second))
-
-
-def _overlap(ours: Features, theirs: Features) -> bool:
-    if not (alignment := align(ours, theirs)):
+def _follows(before: list[str], after: list[str]) -> bool:
+    if len(before) < 2 or before[::2] != after[::2]:
         return False
-    # No two flights have the very same view. What has not moved is a logo or a caption.
-    return bool(np.median(abs(alignment.forward(ours.points) - ours.points)) > _STILL_PX)
+    return before[:-2] == after[:-2] or 0 < int(after[-2]) - int(before[-2]) <= _MOST_STEP
+
+
+def _originals(paths: Sequence[str]) -> list[str | None]:
+    matches = (_ROBOFLOW_COPY.match(path) if ".rf." in path else None for path in paths)
+    return [match[1] + ".jpg" if match else None for match in matches]
+
+
+def augmented_copies(paths: Sequence[str]) -> Ints:
+    """A group for each row. A copy may be mirrored, and then only its name gives it away."""
+    return by_key(_originals(paths))

@@ -1,20 +1,13 @@
-"""Decides which of a survey's sources are used, and in which split. It changes them in place."""
+"""Finds which of a survey's sources are copies, or come back. It changes them in place."""
 
 from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import chain
 
-import pyarrow as pa
-
 from skytile.core.duplicates import resolve_copies
 from skytile.core.lineage import Lineage
-from skytile.core.recipe import Recipe
-from skytile.core.source import ALL_WITHHELD, Source, Status
 from skytile.dataset.shards import checksum_of
-from skytile.dataset.source_rows import LIGHT, table_of
 from skytile.pipeline.engine import Engine
-from skytile.pipeline.history import where
-from skytile.pipeline.splitting import split_sources
 from skytile.pipeline.survey import Survey
 from skytile.storage import Store, StoredBlob
 
@@ -42,26 +35,6 @@ def match_files(survey: Survey, store: Store, engine: Engine) -> None:
         sources.update({source.path: source for source in resolve_copies(group)})
 
 
-def assign_splits(survey: Survey, recipe: Recipe, store: Store, engine: Engine) -> list[str]:
-    """Returns what the summary should say about the splits."""
-    # That a source is withheld is kept in its zones, which outlast any change of its status.
-    usable = [
-        _with_status(source, "buffer" if source.zones == ALL_WITHHELD else "tiled")
-        for source in survey.sources.values()
-        if source.in_use
-    ]
-    # Sources that are set aside or gone may come back, so they still hold their ground.
-    idle = chain(survey.sources.values(), survey.retiring)
-    others = [survey.settled, where(survey.retired, "status", ["set_aside"])]
-    if holding := [source for source in idle if source.split and source.status == "set_aside"]:
-        others.append(table_of(holding).select(LIGHT.names))
-    drawn, remarks = split_sources(usable, pa.concat_tables(others), recipe, store, engine)
-    for source in drawn:
-        withheld = source.status == "buffer"
-        survey.sources[source.path] = replace(source, zones=ALL_WITHHELD) if withheld else source
-    return remarks
-
-
 def splits_have_changed(survey: Survey) -> bool:
     """Whether any source has entered or left a split since the last snapshot, whole or in part."""
     before, after = (
@@ -69,7 +42,3 @@ def splits_have_changed(survey: Survey) -> bool:
         for sources in (survey.before, survey.sources)
     )
     return before != after
-
-
-def _with_status(source: Source, status: Status) -> Source:
-    return source if source.status == status else replace(source, status=status, reason=None)

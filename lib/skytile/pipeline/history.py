@@ -1,19 +1,21 @@
 """What earlier runs know. Only the flights that a run touches are loaded in full."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from skytile.core.source import Source
-from skytile.dataset.manifests import joined, read_manifest, read_manifests
+from skytile.dataset.manifests import GRAPH, joined, read_manifest, read_manifests
+from skytile.dataset.overlap import read_rows
 from skytile.dataset.snapshot import Snapshot
 from skytile.dataset.source_rows import LIGHT, decode_names, sources_of
 from skytile.storage import Store
 
 
 class History:
+    lost: Sequence[str] = ()  # files of the overlap graph that are known to be damaged
     is_whole = True  # whether the snapshot may stand as it is, if SOURCE has not changed
 
     def __init__(self, store: Store, snapshot: Snapshot | None) -> None:
@@ -74,6 +76,11 @@ class History:
     def load(self, flights: Collection[str]) -> dict[str, Source]:
         tables = self.rows(flights, inside=True)
         return {source.path: source for table in tables for source in sources_of(table)}
+
+    def graph_rows(self) -> pa.Table:
+        if self.snapshot is None:
+            return GRAPH.empty_table()
+        return read_rows(self.store, self.snapshot, self.lost)
 
     @cached_property
     def _retired_tables(self) -> list[pa.Table]:

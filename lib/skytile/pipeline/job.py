@@ -46,7 +46,7 @@ class Job:
     )
     dry_run: bool = setting(SWITCH, False, "Print the plan, and write nothing.")
     strict: bool = setting(
-        SWITCH, False, "Fail if any source is set aside, or any label goes unused."
+        SWITCH, False, "Fail if any source is set aside, any label goes unused, or the splits leak."
     )
     allow_shrink: bool = setting(
         SWITCH, False, "Let this run remove more than half of the sources or objects."

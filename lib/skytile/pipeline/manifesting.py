@@ -1,6 +1,6 @@
 """The manifests and shards of a new snapshot. Those that a run does not touch are carried over."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -8,10 +8,10 @@ import pyarrow as pa
 from skytile.core.hashing import digest
 from skytile.core.source import Source
 from skytile.dataset.claims import Claim
-from skytile.dataset.layout import sources_manifest_path
+from skytile.dataset.layout import graph_manifest_path, sources_manifest_path
 from skytile.dataset.manifests import encode_manifest
 from skytile.dataset.shards import Checksum
-from skytile.dataset.snapshot import Shard
+from skytile.dataset.snapshot import Overlap, Shard
 from skytile.dataset.source_rows import LIGHT, table_of
 from skytile.pipeline.history import History
 from skytile.pipeline.survey import Survey
@@ -49,7 +49,21 @@ class Manifests:
             self._rows.append(table.select(LIGHT.names))
             self._shards_used.update(name for source in chunk for name in source.parts.values())
 
-    def finish(self, found: Survey, made: Mapping[Shard, str], *, forget_retired: bool) -> Contents:
+    def write_graph(self, table: pa.Table) -> str:
+        return self._write(table, graph_manifest_path)
+
+    def note(self, checksums: Mapping[str, str]) -> None:
+        """Of files that workers have written."""
+        self._checksums |= checksums
+
+    def finish(
+        self,
+        found: Survey,
+        made: Mapping[Shard, str],
+        overlap: Overlap | None,
+        *,
+        forget_retired: bool,
+    ) -> Contents:
         """`made` has the checksum of each new shard's manifest."""
         history = self._history
         self._paths += set(history.manifests).difference(history.manifests_of(found.flights))
@@ -68,6 +82,7 @@ class Manifests:
         self._checksums |= {shard.manifest: checksum for shard, checksum in made.items()}
         paths = sorted(self._paths)
         used = (*(shard.manifest for shard in shards), *paths, *retired)
+        used += overlap.files if overlap else ()
         return Contents(
             shards=shards,
             sources=tuple(paths),
@@ -76,11 +91,11 @@ class Manifests:
             rows=pa.concat_tables([found.settled, *self._rows]),
         )
 
-    def _write(self, table: pa.Table) -> str:
+    def _write(self, table: pa.Table, path_of: Callable[[str], str] = sources_manifest_path) -> str:
         data = encode_manifest(table.combine_chunks())
-        path = sources_manifest_path(digest(data))
+        path = path_of(digest(data))
         if self._claim and path not in self._checksums:
-            path = sources_manifest_path(*self._claim.reserve([digest(data)]))
+            path = path_of(*self._claim.reserve([digest(data)]))
             self._history.store.write(path, data)
         self._checksums[path] = str(Checksum(data))
         return path

@@ -24,6 +24,9 @@ class Outcome(FlightChanges):
     waiting: Sequence[str] = ()  # flights without their ready marker
     unread_files: int = 0
     unread: Sequence[NoticeGroup] = ()
+    leaked: dict[str, float] | None = None  # by held-out split; None if not measured
+    unchecked: int = 0  # sources
+    unchecked_sources: Sequence[str] = ()  # the first few
     remarks: Sequence[str] = ()
     advice: Advice | None = None
 
@@ -43,6 +46,10 @@ class Outcome(FlightChanges):
     def set_aside(self) -> int:
         return self.counts.statuses.get("set_aside", 0) if self.counts else 0
 
+    @property
+    def withheld_windows(self) -> int:
+        return self.counts.withheld_windows if self.counts else 0
+
     def as_dict(self) -> dict[str, Any]:
-        totals = ("sources", "tiles", "lost_objects", "set_aside")
+        totals = ("sources", "tiles", "lost_objects", "set_aside", "withheld_windows")
         return {name: getattr(self, name) for name in totals} | dict(msgspec.to_builtins(self))

@@ -11,10 +11,11 @@ from skytile.core.recipe import SPLITS
 from skytile.core.source import Source
 from skytile.core.text import first_few
 from skytile.dataset.counts import totals_of
-from skytile.dataset.snapshot import Snapshot
+from skytile.dataset.snapshot import Overlap, Snapshot
 from skytile.pipeline.history import where
 from skytile.pipeline.scan import Listing
 from skytile.pipeline.survey import Survey
+from skytile.splits.remarks import on_given_leak
 
 REASONS_SHOWN = 20
 
@@ -99,6 +100,13 @@ def refuse_strictly(
         raise refusal(cause, [*reasons, *faults])
     if faults:
         raise refusal("--strict is on, and not all labels could be used", faults)
+
+
+def refuse_leak(overlap: Overlap | None) -> None:
+    if overlap and any(overlap.leaked.values()):
+        raise refusal(
+            "--strict is on, and ground shows in two splits", [on_given_leak(overlap.leaked)]
+        )
 
 
 def refuse_no_objects(found: Survey, unread: Sequence[NoticeGroup]) -> None:

@@ -44,11 +44,10 @@ def repair_dataset(
     """The snapshot to use from now on, and what is still wrong with it."""
     engine = choose_engine("auto", None, progress)
     source = open_store(location or snapshot.source, options)
-    if not damage.keys().isdisjoint((*snapshot.sources, *snapshot.retired)):
+    history = _history_without(dest, snapshot, damage)
+    if not history.is_whole:
         whole = "/".join(filter(None, [location or snapshot.source, snapshot.only]))
-        _read_source_again(
-            Job(whole, dest.url, {}, options), _Salvaged(dest, snapshot, damage), engine
-        )
+        _read_source_again(Job(whole, dest.url, {}, options), history, engine)
         snapshot = require_snapshot(dest)
         damage = find_damage(dest, snapshot, progress)
     receipts, obstacles = _rebuild(source, dest, snapshot, set(map(name_in, damage)), engine)
@@ -57,6 +56,16 @@ def repair_dataset(
         path: "; ".join([fault, *obstacles.get(name_in(path), ())])
         for path, fault in find_damage(dest, snapshot, progress).items()
     }
+
+
+def _history_without(dest: Store, snapshot: Snapshot, damage: Collection[str]) -> History:
+    """The sources that lose their part of the overlap graph are described and matched again."""
+    is_salvaged = any(path in damage for path in (*snapshot.sources, *snapshot.retired))
+    history = _Salvaged(dest, snapshot, damage) if is_salvaged else History(dest, snapshot)
+    history.lost = [p for p in (snapshot.overlap.files if snapshot.overlap else ()) if p in damage]
+    history.checksums = {p: each for p, each in history.checksums.items() if p not in history.lost}
+    history.is_whole &= not history.lost
+    return history
 
 
 class _Salvaged(History):
@@ -68,7 +77,8 @@ class _Salvaged(History):
         super().__init__(dest, snapshot)
         self.shards, self.manifests = (), ()
         self.retired_manifests = tuple(path for path in snapshot.retired if path not in damage)
-        self.checksums = {path: snapshot.checksums[path] for path in self.retired_manifests}
+        kept = (*self.retired_manifests, *(snapshot.overlap.files if snapshot.overlap else ()))
+        self.checksums = {path: snapshot.checksums[path] for path in kept}
         self.known = [
             Source(path, "", 0, "", split=split, zones=zones)
             for receipt in filter(None, map(partial(read_receipt, dest), snapshot.tiles))
@@ -82,13 +92,14 @@ class _Salvaged(History):
         return chain(super().retired(paths, heads), self.known)
 
 
-def _read_source_again(job: Job, history: _Salvaged, engine: Engine) -> None:
+def _read_source_again(job: Job, history: History, engine: Engine) -> None:
     """With the guards of an ordinary run, which cannot see what the dataset held."""
     old = require_snapshot(history.store)
     if old.number >= history.next_number:
-        raise SkytileError("a sources manifest can be rebuilt only for the newest snapshot")
+        raise SkytileError("such a manifest can be rebuilt only for the newest snapshot")
     listing = list_flights(job.source, job.source_option, job.recipe(old.recipe), history.store)
-    known = {source.path for source in history.known}
+    salvaged = history.known if isinstance(history, _Salvaged) else ()
+    known = {*history.column("source"), *(source.path for source in salvaged)}
     gone = sorted(known - listing.images.keys())
     refuse_to_shrink([f"{path} is no longer in SOURCE" for path in gone], len(known))
     if waiting := listing.waiting.intersection(map(flight_of, known)):

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from skytile.core.errors import ChangedFileError, SkytileError, StorageError
 from skytile.core.progress import Progress
-from skytile.core.recipe import Recipe, recipe_from
+from skytile.core.recipe import SPLITS, Recipe, recipe_from
 from skytile.core.text import first_few
 from skytile.core.threads import usable_cores
 from skytile.dataset.card import refresh_card
@@ -24,7 +24,7 @@ from skytile.pipeline.engine import Engine, LocalEngine
 from skytile.pipeline.history import History
 from skytile.pipeline.job import Job, uses_ray
 from skytile.pipeline.outcome import Outcome
-from skytile.pipeline.refusals import refuse_strictly
+from skytile.pipeline.refusals import refuse_leak, refuse_strictly
 from skytile.pipeline.scan import Listing, list_flights
 from skytile.pipeline.update import Update
 from skytile.storage import DEMO, Store, open_store
@@ -82,11 +82,12 @@ def _bring_up_to_date(
     dest, base = history.store, history.snapshot
     inputs = (listing.store.url, recipe, listing.digest)
     is_same = base and inputs == (base.source, recipe_from(base.recipe), base.listing)
-    is_idle = is_same and history.is_whole and not job.resplit
+    is_idle = is_same and history.is_whole and not job.resplit and not _is_unmeasured(base, recipe)
     if base and is_idle and not job.dry_run:
         if job.strict:
             set_aside = base.counts.statuses.get("set_aside", 0)
             refuse_strictly(set_aside, base.set_aside.values(), base.unread)
+            refuse_leak(base.overlap)
         return _outcome(dest, base, tidy(dest, base), changed=False)
 
     update = Update(job, recipe, listing, history, engine).prepare()
@@ -110,6 +111,14 @@ def _bring_up_to_date(
         shards_written=update.shards_written,
         remarks=[*outcome.remarks, *tidy(dest, snapshot)],
     )
+
+
+def _is_unmeasured(snapshot: Snapshot | None, recipe: Recipe) -> bool:
+    """Releases before 0.3 kept no overlap graph."""
+    if snapshot is None or snapshot.overlap or recipe.split_by != "auto":
+        return False
+    wanted = SPLITS if recipe.holds_out else SPLITS[1:]
+    return any(shard.split in wanted for shard in snapshot.shards)
 
 
 def _content(snapshot: Snapshot) -> Snapshot:
@@ -158,6 +167,7 @@ def tidy(dest: Store, snapshot: Snapshot) -> list[str]:
 
 
 def _outcome(dest: Store, snapshot: Snapshot, remarks: Sequence[str], *, changed: bool) -> Outcome:
+    overlap = snapshot.overlap
     return Outcome(
         dest=dest.url,
         snapshot=snapshot.number,
@@ -167,5 +177,8 @@ def _outcome(dest: Store, snapshot: Snapshot, remarks: Sequence[str], *, changed
         reasons=list(snapshot.set_aside.values()),
         unread_files=snapshot.unread_files,
         unread=snapshot.unread,
+        leaked=overlap.leaked if overlap else None,
+        unchecked=overlap.unchecked if overlap else 0,
+        unchecked_sources=overlap.unchecked_sources if overlap else (),
         remarks=[*snapshot.remarks, *snapshot.split_remarks, *remarks],
     )

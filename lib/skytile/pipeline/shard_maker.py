@@ -55,7 +55,7 @@ class ShardMaker:
         missing = [task for task in tasks if task.path not in receipts]
         missing.sort(key=lambda task: -sum(part.estimated_bytes for part in task.parts))
         if missing:
-            self.engine.on_every_node(partial(_check_claim, self.dest, self.claim.path))
+            self.engine.on_every_node(partial(check_claim, self.dest, self.claim.path))
         work = partial(_make_claimed, self.source, self.dest, self.recipe, self.claim.path)
         weights = [len(task.reads) for task in missing]
         for position, receipt in self.engine.run(work, missing, weights, "Cutting"):
@@ -83,7 +83,7 @@ class ShardMaker:
         }
 
 
-def _check_claim(dest: Store, claim: str) -> None:
+def check_claim(dest: Store, claim: str) -> None:
     if isinstance(dest, LocalStore) and dest.read_if_present(claim) is None:
         raise dest.not_shared()
 
@@ -92,5 +92,5 @@ def _make_claimed(
     source: Store, dest: Store, recipe: Recipe, claim: str, task: ShardTask, cores: Cores
 ) -> Receipt:
     # Again in each task, because a cluster that scales from zero gains its nodes later.
-    _check_claim(dest, claim)
+    check_claim(dest, claim)
     return make_shard(source, dest, recipe, task, cores)

@@ -1,6 +1,6 @@
 """Compares a listing with what is known, and reads what has changed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -27,7 +27,7 @@ class Changes:
     removed: list[str]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Survey:
     """The flights that a run works on. Others are carried over without being loaded.
 
@@ -48,6 +48,11 @@ class Survey:
     @property
     def class_lists(self) -> list[tuple[str, ...]]:
         return list(dict.fromkeys(s.labels.names for s in self.sources.values() if s.labels))
+
+    def without_given_splits(self) -> "Survey":
+        given = (each for each in self.sources.values() if each.given_split)
+        loose = {each.path: replace(each, split=None, zones=None) for each in given}
+        return replace(self, sources=self.sources | loose)
 
     def without_splits(self) -> "Survey":
         forget = partial(replace, split=None, zones=None, footprint=None)
@@ -107,13 +112,7 @@ def survey(
     loaded = history.load(twins)
     before |= loaded
     sources |= loaded
-    # As in a first run, damage comes to light only when a source's tiles are planned.
-    sources |= {
-        p: replace(s, status="tiled", reason=None)
-        for p, s in sources.items()
-        if s.damage and s.status == "set_aside"
-    }
-    sources |= _unreadable_while_waiting(sources.values(), listing)
+    sources |= _as_they_stand(sources.values(), listing)
     retiring = [_retired(source) for source in gone if source.split]
     return Survey(
         flights=flights | twins,
@@ -125,6 +124,24 @@ def survey(
         retired=history.retired_rows,
         departed=[*history.retired(changes.stale, heads), *retiring],
     )
+
+
+def load_flights(found: Survey, paths: Iterable[str], history: History, listing: Listing) -> None:
+    """Adds the flights of these sources to the survey, although their files have not changed."""
+    if flights := set(map(flight_of, paths)) - found.flights:
+        loaded = history.load(flights)
+        found.flights |= flights
+        found.before |= loaded
+        sources = found.sources | loaded | _as_they_stand(loaded.values(), listing)
+        found.sources = dict(sorted(sources.items()))
+        found.settled = where(found.settled, "flight", flights, inside=False)
+
+
+def _as_they_stand(sources: Collection[Source], listing: Listing) -> dict[str, Source]:
+    """As in a first run, damage comes to light only when a source's tiles are planned."""
+    damaged = (each for each in sources if each.damage and each.status == "set_aside")
+    mended = {each.path: replace(each, status="tiled", reason=None) for each in damaged}
+    return mended | _unreadable_while_waiting(sources, listing)
 
 
 def _retired(source: Source) -> Source:

@@ -1,7 +1,7 @@
 """One attempt at the next snapshot: survey, split, plan, cut, and write the manifests."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -14,11 +14,12 @@ from skytile.core.objects import as_xywh
 from skytile.core.recipe import Recipe, recipe_from, settings_of
 from skytile.dataset.claims import Claim
 from skytile.dataset.counts import count
-from skytile.dataset.snapshot import FlightChanges, Snapshot
+from skytile.dataset.snapshot import FlightChanges, Overlap, Snapshot
 from skytile.labels import flight_of
 from skytile.pipeline import hints
-from skytile.pipeline.assigning import assign_splits, match_files, splits_have_changed
+from skytile.pipeline.assigning import match_files, splits_have_changed
 from skytile.pipeline.building import Builder, by_flight
+from skytile.pipeline.describe import Shelf
 from skytile.pipeline.engine import Engine
 from skytile.pipeline.history import History
 from skytile.pipeline.job import Job
@@ -30,10 +31,12 @@ from skytile.pipeline.refusals import (
     reasons_set_aside,
     refusal,
     refuse_bad_sources,
+    refuse_leak,
     refuse_no_objects,
 )
 from skytile.pipeline.scan import Listing
 from skytile.pipeline.shard_maker import ShardMaker
+from skytile.pipeline.split import Splitter, Splitting
 from skytile.pipeline.survey import Changes, Survey, find_changes, survey
 from skytile.pipeline.unused_files import unused_files
 
@@ -72,6 +75,10 @@ class Update:
         )
         if job.resplit:
             found = found.without_splits()
+        elif (
+            base and self.recipe.ignore_given_splits > recipe_from(base.recipe).ignore_given_splits
+        ):
+            found = found.without_given_splits()
         unread = grouped(unused_files(self.listing, labels, found))
         refuse_bad_sources(found.settled, found.sources.values(), unread, strict=job.strict)
         if base and not job.allow_shrink:
@@ -83,13 +90,16 @@ class Update:
 
         classes = self._classes(found)
         flights = self._flight_changes(changes)
-        split_remarks = self._assign(found)
+        claim = Claim(self.history.store, self.history.next_number)
+        manifests = Manifests(self.history, None if job.dry_run else claim)
+        splitting = self._split(found, classes, claim, manifests)
         remarks = list(hints.on_unheeded_settings(self.recipe, base, found, resplit=job.resplit))
+        remarks += splitting.idle_flags
         remarks += hints.on_former_background(found)
         advice = self._advice(found, classes) if job.dry_run else None
-        contents, written = self._write(found, classes)
+        contents, written = self._write(found, classes, claim, manifests, splitting.overlap)
         refuse_bad_sources(contents.rows, (), unread, strict=job.strict)
-        snapshot = self._snapshot(contents, classes, labels, split_remarks, unread)
+        snapshot = self._snapshot(contents, classes, labels, splitting, unread)
         snapshot = structs.replace(snapshot, flights=flights)
         remarks += hints.on_emptied_splits(base, snapshot)
         remarks += hints.on_reencoded_edges(contents.rows, snapshot, self.recipe)
@@ -110,36 +120,52 @@ class Update:
         touched = set(map(flight_of, [*changes.stale, *changes.removed]))
         return FlightChanges.between(before, now | (before & listing.waiting), touched)
 
-    def _assign(self, found: Survey) -> Sequence[str]:
-        """Remarks on the splits. Those of an earlier run stand until the splits change."""
-        store, base = self.listing.store, self.history.snapshot
-        match_files(found, store, self.engine)
-        remarks = assign_splits(found, self.recipe, store, self.engine)
-        if base is None or self.job.resplit or splits_have_changed(found):
-            return remarks
-        same_shares = base.recipe["split"] == settings_of(self.recipe)["split"]
-        return base.split_remarks if same_shares else remarks
+    def _split(
+        self, found: Survey, classes: Sequence[str], claim: Claim, manifests: Manifests
+    ) -> Splitting:
+        """The remarks of an earlier run stand until the splits change."""
+        job, history, base = self.job, self.history, self.history.snapshot
+        match_files(found, self.listing.store, self.engine)
+        shelf = Shelf(history.store, None if job.dry_run else claim)
+        splitter = Splitter(
+            self.recipe, self.listing, history, self.engine, shelf, manifests, job.resplit
+        )
+        splitting = splitter.split(found, classes)
+        if job.strict:
+            refuse_leak(splitting.overlap)
+        if base is None or job.resplit or splits_have_changed(found):
+            return splitting
+        before, now = (each and each.leaked for each in (base.overlap, splitting.overlap))
+        if before != now or recipe_from(base.recipe).split != self.recipe.split:
+            return splitting
+        return replace(splitting, remarks=base.split_remarks)
 
-    def _write(self, found: Survey, classes: Sequence[str]) -> tuple[Contents, int]:
+    def _write(
+        self,
+        found: Survey,
+        classes: Sequence[str],
+        claim: Claim,
+        manifests: Manifests,
+        overlap: Overlap | None,
+    ) -> tuple[Contents, int]:
         """Empties the survey as it goes, which frees the objects of each source."""
         dest, dry_run = self.history.store, self.job.dry_run
-        claim = Claim(dest, self.history.next_number)
         maker = ShardMaker(self.listing.store, dest, self.recipe, self.engine, claim)
         builder = Builder(
             classes, self.recipe, self.engine, maker.estimate if dry_run else maker.make
         )
         flights = by_flight(found.sources.values())
         found.sources.clear()
-        manifests = Manifests(self.history, None if dry_run else claim)
         manifests.add(builder.build(flights, by_flight(found.before.values())))
-        return manifests.finish(found, maker.made, forget_retired=self.job.resplit), maker.written
+        contents = manifests.finish(found, maker.made, overlap, forget_retired=self.job.resplit)
+        return contents, maker.written
 
     def _snapshot(
         self,
         contents: Contents,
         classes: Sequence[str],
         labels: LabelFiles,
-        said: Sequence[str],
+        splitting: Splitting,
         unread: Sequence[NoticeGroup],
     ) -> Snapshot:
         counts = count(contents.rows, contents.shards, classes)
@@ -152,7 +178,7 @@ class Update:
             classes=tuple(classes),
             counts=counts,
             remarks=(*on_labels, *labels.remarks),
-            split_remarks=tuple(said),
+            split_remarks=tuple(splitting.remarks),
             set_aside=dict(islice(reasons_set_aside(contents.rows).items(), REASONS_SHOWN)),
             unread=tuple(unread[:_NOTICES_KEPT]),
             unread_files=sum(group.count for group in unread if group.kind != "rows"),
@@ -160,6 +186,7 @@ class Update:
             tiles=tuple(shard.manifest for shard in contents.shards),
             sources=contents.sources,
             retired=contents.retired,
+            overlap=splitting.overlap,
             checksums=contents.checksums,
             listing=self.listing.digest,
             shared_files=dict(sorted(labels.shared.items())),

@@ -10,7 +10,7 @@ import numpy as np
 
 from skytile.core.arrays import Floats
 from skytile.core.source import Source
-from skytile.core.splits.footprints import project, wrapped
+from skytile.overlap.footprints import project, wrapped
 from skytile.report.drawing import dots_path, rings_path, sample
 from skytile.report.sites import Located, locate, metres_from, sites_of, zone_rectangles
 

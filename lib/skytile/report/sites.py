@@ -12,7 +12,8 @@ from skytile.core.arrays import Floats
 from skytile.core.grid import Grid
 from skytile.core.recipe import UNLABELLED
 from skytile.core.source import WITHHELD, Source
-from skytile.core.splits.footprints import (
+from skytile.core.view import SPLIT_OF
+from skytile.overlap.footprints import (
     DISC,
     GUESS,
     KIND,
@@ -22,7 +23,6 @@ from skytile.core.splits.footprints import (
     shrinkage,
     wrapped,
 )
-from skytile.core.view import SPLIT_OF
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from skytile.core.arrays import Floats, Ints
 from skytile.core.recipe import SPLITS, Recipe
 
 EVERY_SPLIT = range(len(SPLITS))
-NO_SPLIT = -1
+NO_SPLIT, SEVERAL = -1, 3  # the latter for a mosaic whose blocks differ
 TOLERANCE = 0.05  # of all sources, by which a split may miss its share
 # The shares are of sources, so objects and classes only settle near ties.
 _OBJECTS_WEIGHT = 0.05
@@ -25,12 +25,14 @@ def shares_of(recipe: Recipe) -> Floats:
 
 def is_close(totals: Floats, shares: Floats) -> bool:
     got = totals / max(totals.sum(), 1e-9)
-    return bool((abs(got - shares) <= TOLERANCE + 1e-9).all()) and not is_starved(totals, shares)
+    return bool((abs(got - shares) <= TOLERANCE + 1e-9).all()) and not starved_splits(
+        totals, shares
+    )
 
 
-def is_starved(totals: Floats, shares: Floats) -> bool:
-    """Some split has less than half of its share."""
-    return bool((totals / max(totals.sum(), 1e-9) < shares / 2).any())
+def starved_splits(totals: Floats, shares: Floats) -> int:
+    """How many have less than half of their share."""
+    return int(np.count_nonzero(totals / max(totals.sum(), 1e-9) < shares / 2))
 
 
 def share_misplaced(totals: Floats, shares: Floats) -> float:

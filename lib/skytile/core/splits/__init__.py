@@ -1,1 +1,0 @@
-"""Deciding which split each source, or each part of one, belongs to."""
