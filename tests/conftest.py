@@ -50,3 +50,15 @@ def quick_retries(monkeypatch):
     from skytile.storage import retry
 
     monkeypatch.setattr(retry, "PAUSES_S", [pause / 200 for pause in retry.PAUSES_S])
+
+
+@pytest.fixture(scope="session")
+def detr():
+    """The name of a pretrained detector that is in Hugging Face's cache."""
+    pytest.importorskip("transformers")
+    from huggingface_hub import try_to_load_from_cache
+
+    name = "facebook/detr-resnet-50"
+    if not isinstance(try_to_load_from_cache(name, "model.safetensors"), str):
+        pytest.skip(f"run `hf download {name}` first")
+    return name

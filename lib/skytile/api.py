@@ -12,6 +12,7 @@ from skytile.storage import Location, open_store
 if TYPE_CHECKING:
     from ray.data import Dataset as RayDataset
 
+    from skytile.detection.prediction import Predicted
     from skytile.loading.torch_tiles import TorchTiles
     from skytile.pipeline.outcome import Outcome
 
@@ -46,3 +47,17 @@ def tile(source: Location, dest: Location, *, progress: bool = False, **settings
     from skytile.pipeline.run import run
 
     return run(job_from({"source": source, "dest": dest, **settings}), bar if progress else silent)
+
+
+def predict(
+    model: object, images: Location, out: Location, *, progress: bool = False, **settings: Any
+) -> "Predicted":
+    """Detect objects in `images`, and write them to `out`, whose suffix chooses the format.
+
+    `model` is any MODEL of `skytile predict`, or a function or a class itself. Given a list of RGB
+    arrays, that returns (xyxy, scores, class names) for each. Keywords are the job's flags.
+    """
+    from skytile.detection import prediction
+
+    request, options = prediction.request_from(images, out, settings)
+    return prediction.predict(model, request, options, bar if progress else silent)

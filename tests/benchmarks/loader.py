@@ -20,9 +20,9 @@ from torchvision.transforms.functional import pil_to_tensor, to_tensor
 import skytile
 from skytile.commands.output import table
 from skytile.core.threads import usable_cores
-from skytile.detection.run_folder import RunFolder
-from skytile.detection.settings import Hardware
-from skytile.detection.training import train
+from skytile.detection.yolox.run_folder import RunFolder
+from skytile.detection.yolox.settings import Hardware
+from skytile.detection.yolox.training import train
 from skytile.storage import open_store
 
 BATCH = 16

@@ -23,13 +23,14 @@ import skytile
 from skytile.commands.output import table
 from skytile.core.progress import bar
 from skytile.core.threads import usable_cores
-from skytile.detection.detector import Detector
 from skytile.detection.evaluation import detect_on, held_out
-from skytile.detection.run_folder import RunFolder
+from skytile.detection.models import open_model
 from skytile.detection.scoring import Image, score
-from skytile.detection.seams import suppressed
-from skytile.detection.settings import Hardware
-from skytile.detection.training import train
+from skytile.detection.settings import Options
+from skytile.detection.suppression import suppressed
+from skytile.detection.yolox.run_folder import RunFolder
+from skytile.detection.yolox.settings import Hardware
+from skytile.detection.yolox.training import train
 from skytile.storage import open_store
 
 VIDEOS = {"DJI-00760": "train", "DJI_0005": "train", "DJI_0013": "val", "DJI_0762": "test"}
@@ -67,7 +68,8 @@ def trained_and_scored(folder, dataset, settings, loaders):
     scores = {}
     for mode in [mode for name, mode in ARMS.values() if name == dataset]:
         parts = held_out(data, "test")
-        images = detect_on(Detector(run, mode), parts, data.source_store(), data.classes)
+        model, options = open_model(run.store.url), Options(mode=mode)
+        images = detect_on(model, options, parts, data.source_store(), data.classes)
         scores[mode] = score(images, data.classes), score([*map(as_one_class, images)], ["vehicle"])
     return scores
 

@@ -5,7 +5,8 @@ from skytile.core.objects import area, as_xyxy
 from skytile.core.recipe import Recipe
 from skytile.core.windows import grid
 from skytile.detection.detections import Detections
-from skytile.detection.seams import merge_windows, suppressed
+from skytile.detection.seams import merge_windows
+from skytile.detection.suppression import suppressed
 
 SIZE = (1664, 1152)  # windows at x 0, 512 and 1024, and at y 0 and 512
 WINDOWS = as_xyxy(grid(SIZE, Recipe()))

@@ -1,11 +1,15 @@
 """What `train`, `predict` and `evaluate` share."""
 
 import math
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import click
 
-from skytile.commands.options import storage_option
+from skytile.commands.options import Decorator, flag, storage_option
+from skytile.core.settings import settings_in
+from skytile.detection.settings import Options
 
 run_option = storage_option("RUN")
 device_option = click.option(
@@ -15,13 +19,25 @@ device_option = click.option(
     show_default=True,
     help="auto takes a GPU if there is one.",
 )
-mode_option = click.option(
-    "--mode",
-    type=click.Choice(["sliced", "whole"]),
-    default="sliced",
-    show_default=True,
-    help="Run the network on overlapping windows, or once on the whole image.",
-)
+MODEL_HELP = """MODEL is a RUN of `train`, an Ultralytics or YOLOX FILE.onnx, hf:NAME for a detector
+of Hugging Face transformers, or FILE.py:NAME for your own function."""
+
+
+def model_options(*left_out: str) -> Decorator:
+    """The flags of `Options`, which the command gets as one argument, `options`."""
+    settings = {name: each for name, each in settings_in(Options).items() if name not in left_out}
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def command(**flags: Any) -> Any:
+            given = {name: value for name in settings if (value := flags.pop(name)) is not None}
+            return function(options=Options(**given), **flags)
+
+        for name, each in reversed(settings.items()):
+            command = flag(name, each)(command)  # type: ignore[assignment]
+        return command
+
+    return decorate
 
 
 class NumberRange(click.FloatRange):

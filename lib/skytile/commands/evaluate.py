@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from skytile.commands.detecting import device_option, mode_option, run_option, share_text
+from skytile.commands.detecting import MODEL_HELP, model_options, run_option, share_text
 from skytile.commands.options import (
     dest_option,
     json_option,
@@ -13,26 +13,25 @@ from skytile.commands.options import (
     source_option,
 )
 from skytile.commands.output import counted, show, table
-from skytile.core.extras import train_extra
+from skytile.core.extras import extra
 from skytile.core.progress import bar
 from skytile.core.recipe import SPLIT_SPELLINGS
 from skytile.core.text import first_few
-from skytile.detection.settings import Mode
+from skytile.detection.settings import Options
 
 if TYPE_CHECKING:
     from skytile.detection.scoring import Scores
 
 
-@click.command("evaluate")
-@click.argument("run")
+@click.command("evaluate", epilog=MODEL_HELP)
+@click.argument("model_name", metavar="MODEL")
 @click.argument("dest")
 @click.option(
     "--split", type=click.Choice(list(SPLIT_SPELLINGS)), default="test", show_default=True
 )
-@mode_option
 @click.option("--only-with-objects", is_flag=True, help="Leave out sources that hold no object.")
-@click.option("--plot", metavar="FILE.png", help="For the plot of AP by area.  [default: in RUN]")
-@device_option
+@click.option("--plot", metavar="FILE.png", help="For the plot of AP by area.  [in a RUN]")
+@model_options()
 @snapshot_option
 @moved_source_option
 @source_option
@@ -40,58 +39,56 @@ if TYPE_CHECKING:
 @run_option
 @json_option
 def command(
-    run: str,
+    model_name: str,
     dest: str,
     split: str,
-    mode: Mode,
     only_with_objects: bool,
     plot: str | None,
-    device: str,
-    snapshot: int | None,
+    options: Options,
+    snapshot: int | str | None,
     source: str | None,
     source_option: dict[str, Any],
     dest_option: dict[str, Any],
     run_option: dict[str, Any],
     as_json: bool,
 ) -> None:
-    """Score a run on the full sources of a split."""
+    """Score a model on the full sources of a split."""
     import skytile
-    from skytile.storage import file_at, open_store
+    from skytile.detection.models import open_model
+    from skytile.storage import file_at
 
     if plot and not plot.lower().endswith(".png"):
         raise click.BadParameter("name a file that ends in .png", param_hint="--plot")
-    with train_extra():
-        from skytile.detection.detector import Detector
+    model = open_model(model_name, options.classes, run_option)
+    with extra("evaluate"):
         from skytile.detection.evaluation import detect_on, held_out, plot_name
         from skytile.detection.plots import by_area_png
-        from skytile.detection.run_folder import RunFolder
         from skytile.detection.scoring import score
 
-    split = SPLIT_SPELLINGS[split]
-    folder = RunFolder(open_store(run, run_option))
-    detector = Detector(folder, mode, device)
+    split, mode = SPLIT_SPELLINGS[split], options.mode
     data = skytile.open(dest, snapshot, dest_option)
-    store, name = folder.store, plot_name(folder.record(), data, split, mode)
-    if plot:
-        store, name = file_at(plot, run_option)
-    store.check_output()
+    store, name = file_at(plot, run_option) if plot else (None, "")
+    if model.run and not store:
+        store, name = model.run.store, plot_name(model.run, data, split, mode)
+    if store:
+        store.check_output()
     parts = held_out(data, split, only_with_objects)
     sources = data.source_store(source, source_option)
-    scores = score(detect_on(detector, parts, sources, data.classes, bar), data.classes)
+    scores = score(detect_on(model, options, parts, sources, data.classes, bar), data.classes)
 
     title = (
         f"AP50 {share_text(scores.ap50)}, AP50:95 {share_text(scores.ap)} on "
         f"{counted(len(parts), f'{split} source')} of snapshot {data.snapshot.number}, {mode}"
     )
-    store.write(name, by_area_png(scores, title))
     result = {"split": split, "mode": mode, "snapshot": data.snapshot.number, "sources": len(parts)}
-    plotted = store.url_of(name)
     present = [kind for kind, each in scores.by_class.items() if each.count]
-    unknown = [kind for kind in present if kind not in detector.classes]
-    lines = [f"{title}.", "", *_tables(scores)]
+    unknown = [kind for kind in present if model.classes and kind not in model.classes]
+    lines, plotted = [f"{title}.", "", *_tables(scores)], store and store.url_of(name)
     if unknown:
-        lines.append(f"Classes that the run never knew count as 0: {first_few(unknown)}.")
-    lines.append(f"Plot: {plotted}")
+        lines.append(f"Classes that the model never knew count as 0: {first_few(unknown)}.")
+    if store:
+        store.write(name, by_area_png(scores, title))
+        lines.append(f"Plot: {plotted}")
     show(result | asdict(scores) | {"plot": plotted, "unknown_classes": unknown}, lines, as_json)
 
 

@@ -8,10 +8,10 @@ from skytile.commands.options import Decorator, dest_option, json_option, snapsh
 from skytile.commands.output import counted, show, table
 from skytile.core.extras import train_extra
 from skytile.core.progress import bar
-from skytile.detection.settings import FINE_TUNING, FROM_SCRATCH, MODELS, Hardware, Settings
+from skytile.detection.yolox.settings import FINE_TUNING, FROM_SCRATCH, MODELS, Hardware, Settings
 
 if TYPE_CHECKING:
-    from skytile.detection.run_folder import RunRecord
+    from skytile.detection.yolox.run_folder import RunRecord
 
 _VALIDATIONS_SHOWN = 10
 
@@ -63,7 +63,7 @@ def command(
     workers: int | None,
     loaders: int | None,
     gpu_decode: bool,
-    snapshot: int | None,
+    snapshot: int | str | None,
     dest_option: dict[str, Any],
     run_option: dict[str, Any],
     as_json: bool,
@@ -73,8 +73,8 @@ def command(
     from skytile.storage import open_store
 
     with train_extra():
-        from skytile.detection.run_folder import CURVES, WEIGHTS, RunFolder
-        from skytile.detection.training import train
+        from skytile.detection.yolox.run_folder import CURVES, WEIGHTS, RunFolder
+        from skytile.detection.yolox.training import train
 
     run = open_store(out, run_option)
     record = train(

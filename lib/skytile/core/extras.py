@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from skytile.core.errors import SkytileError
 
@@ -12,12 +13,15 @@ class MissingExtraError(SkytileError, ModuleNotFoundError):
 
 
 @contextmanager
-def train_extra() -> Iterator[None]:
+def extra(name: str) -> Iterator[None]:
     """Around the imports that need the extra."""
     try:
         yield
     except ImportError as error:
-        advice = 'run `pip install ".[train]"` in the checkout'
+        advice = f'run `pip install ".[{name}]"` in the checkout'
         if re.search(r"lib(GL|glib|gthread|xcb)", str(error)):
             advice = "YOLOX imports OpenCV, which needs `apt-get install libgl1 libglib2.0-0`"
-        raise MissingExtraError(f"this needs the extra `train` ({error}); {advice}") from error
+        raise MissingExtraError(f"this needs the extra `{name}` ({error}); {advice}") from error
+
+
+train_extra = partial(extra, "train")

@@ -2,23 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from skytile.core.arrays import Bools, Floats
-from skytile.core.errors import BadFileError, MissingFileError, SkytileError, UsageError
+from skytile.core.errors import MissingFileError, SkytileError, UsageError
 from skytile.core.grid import Grid
 from skytile.core.hashing import digest
 from skytile.core.header import Header
 from skytile.core.objects import Objects
 from skytile.core.progress import Progress, silent
 from skytile.core.source import MIXED, ZONES, Source
-from skytile.core.threads import map_ahead
+from skytile.core.text import first_few
 from skytile.dataset.reader import Reader, source_blob
+from skytile.detection.boxes import centres
 from skytile.detection.detections import Detections
-from skytile.detection.detector import IMAGES_AT_ONCE, Detector
-from skytile.detection.run_folder import RunRecord
+from skytile.detection.inference import Failed, Input, Slicer, detect
+from skytile.detection.models.protocol import Model, Run
 from skytile.detection.scoring import Image
+from skytile.detection.settings import Options
 from skytile.storage import Store
 
 
@@ -32,8 +35,7 @@ class HeldOut:
         self.truth = replace(objects, ignored=objects.ignored | ~self._holds(objects.xyxy))
 
     def own(self, found: Detections) -> Detections:
-        centres = (found.xyxy[:, :2] + found.xyxy[:, 2:]) / 2
-        return found[self._holds(np.hstack([centres, centres]))]
+        return found[self._holds(np.tile(centres(found.xyxy), 2))]
 
     def _holds(self, xyxy: Floats) -> Bools:
         if self.ground is None:
@@ -61,39 +63,46 @@ def held_out(reader: Reader, split: str, only_with_objects: bool = False) -> lis
     return sorted(with_objects if only_with_objects else parts, key=lambda part: part.source.path)
 
 
-def plot_name(record: RunRecord, reader: Reader, split: str, mode: str) -> str:
+def plot_name(run: Run, reader: Reader, split: str, mode: str) -> str:
     """Another dataset's plot does not take the place of the run's own."""
-    is_own = record.dataset == reader.store.url or record.shards == reader.snapshot.shards_digest
+    is_own = run.dataset == reader.store.url or run.shards == reader.snapshot.shards_digest
     return f"{split}-{mode}{'' if is_own else '-' + digest(reader.store.url)[:8]}.png"
 
 
 def detect_on(
-    detector: Detector,
+    model: Model,
+    options: Options,
     parts: Sequence[HeldOut],
     sources: Store,
     classes: Sequence[str],
     progress: Progress = silent,
 ) -> list[Image]:
-    """With the dataset's class ids, which are matched to the detector's by name."""
-    ids = np.array([classes.index(name) if name in classes else -1 for name in detector.classes])
-    if (ids < 0).all():
+    """With the dataset's class ids, which are matched to the model's by name."""
+    _require_shared(model.classes, classes)
+    by_path = {part.source.path: part for part in parts}
+    inputs = [
+        Input(path, partial(source_blob, sources, replace(part.source, labels=None)), part.ground)
+        for path, part in by_path.items()
+    ]
+    images, named = {}, set[str]()
+    try:
+        with progress("Detecting", len(parts), "sources") as advance:
+            for result in detect(model, Slicer.of(model.recipe, options), inputs, options):
+                if isinstance(result, Failed):
+                    raise SkytileError(f"{sources.url_of(result.path)}: {result.cause}")
+                part, found = by_path[result.path], result.found
+                named.update(found.names)
+                images[result.path] = Image(part.truth, part.own(found.among(classes)))
+                advance(1)
+    except MissingFileError as error:
+        raise SkytileError(f"{error}; if SOURCE has moved, name it with --source") from error
+    _require_shared(model.classes or sorted(named), classes)
+    return [images[path] for path in by_path]
+
+
+def _require_shared(known: Sequence[str], classes: Sequence[str]) -> None:
+    if known and set(known).isdisjoint(classes):
         raise UsageError(
-            f"the run knows {', '.join(detector.classes)}, and the dataset has none of these"
+            f"the model knows {first_few(known, 10)}, and the dataset has none of these; "
+            "--classes gives the model's classes other names"
         )
-
-    def detect(part: HeldOut) -> Image:
-        try:
-            found = detector.detect(source_blob(sources, part.source), part.header, part.ground)
-        except MissingFileError as error:
-            raise SkytileError(f"{error}; if SOURCE has moved, name it with --source") from error
-        except BadFileError as error:
-            raise SkytileError(f"{sources.url_of(part.source.path)}: {error}") from error
-        found = replace(found, category=ids[found.category])
-        return Image(part.truth, part.own(found[found.category >= 0]))
-
-    images = []
-    with progress("Detecting", len(parts), "sources") as advance:
-        for image in map_ahead(detect, parts, min(IMAGES_AT_ONCE, len(parts))):
-            images.append(image)
-            advance(1)
-    return images

@@ -5,16 +5,15 @@ and never finds an object that no window shows whole.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-import shapely
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from skytile.core.arrays import Floats, Ints
-from skytile.core.objects import area
+from skytile.core.groups import connect
+from skytile.detection.boxes import intersection, iou, least_rectangle, touching
 from skytile.detection.detections import Detections
-from skytile.detection.settings import NMS_IOU
+from skytile.detection.suppression import suppressed
 
 # A box that ends this close to a window's edge may go on beyond it.
 EDGE_PX = 6
@@ -26,68 +25,51 @@ def merge_windows(
 ) -> Detections:
     """`found` is in each window's own pixels; `windows` and the result are in the image's."""
     window = np.arange(len(found)).repeat(list(map(len, found)))
-    local = Detections.joined(found)
-    seen = Detections(local.xyxy + np.tile(windows[window, :2], 2), local.score, local.category)
+    seen = Detections.joined(found).moved(shift=windows[window, :2])
     # The image's own border cuts nothing that another window could show.
     at_border = np.hstack([windows[:, :2] <= 0, windows[:, 2:] >= size])
     interiors = windows + np.where(at_border, -1, EDGE_PX) * (1, 1, -1, -1)
 
-    box, other = _touching(seen.xyxy, interiors)
-    clear = (_shared(seen.xyxy[box], interiors[other]) == seen.xyxy[box]).all(axis=1)
+    box, other = touching(seen.xyxy, interiors)
+    clear = (intersection(seen.xyxy[box], interiors[other]) == seen.xyxy[box]).all(axis=1)
     rows = np.arange(len(seen))
     whole = np.isin(rows, box[clear & (other == window[box])])
     # A piece that lies clear of another window's edges is that window's to judge.
     cut = ~np.isin(rows, box[clear])
-    joined = _joined_pieces(seen[cut], window[cut], windows)
-    return suppressed(Detections.joined([seen[whole], joined]))
+    joined = united(seen[cut], matching_pieces(seen[cut], window[cut], windows))
+    # Within a window, what overlaps is the model's own business.
+    origin = np.append(window[whole], -1 - np.arange(len(joined)))
+    return suppressed(Detections.joined([seen[whole], joined]), origin=origin)
 
 
-def _joined_pieces(pieces: Detections, window: Ints, windows: Floats) -> Detections:
-    """Two pieces are one object if they agree on the ground that both windows show."""
-    a, b = _touching(pieces.xyxy, pieces.xyxy)
-    common = _shared(windows[window[a]], windows[window[b]])
-    iou = _iou(_shared(pieces.xyxy[a], common), _shared(pieces.xyxy[b], common))
-    alike = (
-        (window[a] != window[b]) & (pieces.category[a] == pieces.category[b]) & (iou > _SAME_IOU)
-    )
-    order = np.argsort(-(iou * pieces.score[a] * pieces.score[b])[alike], kind="stable")
+def matching_pieces(pieces: Detections, window: Ints, windows: Floats) -> Ints:
+    """A group for each. Two are one object if they agree on the ground that both windows show."""
+    a, b = touching(pieces.xyxy, pieces.xyxy)
+    common = intersection(windows[window[a]], windows[window[b]])
+    agreement = iou(intersection(pieces.xyxy[a], common), intersection(pieces.xyxy[b], common))
+    alike = (window[a] != window[b]) & (pieces.category[a] == pieces.category[b])
+    alike &= agreement > _SAME_IOU
+    order = np.argsort(-(agreement * pieces.score[a] * pieces.score[b])[alike], kind="stable")
     a, b = a[alike][order], b[alike][order]
     # Only mutual favourites join, or faint boxes would chain neighbouring objects together.
     favourite = np.zeros(len(a), bool)
     favourite[np.unique(a * len(windows) + window[b], return_index=True)[1]] = True
-    links = coo_array((np.ones(favourite.sum()), (a[favourite], b[favourite])), (len(pieces),) * 2)
-    count, group = connected_components(links.multiply(links.T), directed=False)
+    a, b = a[favourite], b[favourite]
+    mutual = np.isin(a << 32 | b, b << 32 | a)
+    return connect(np.arange(len(pieces)), a[mutual], b[mutual])
 
+
+def united(pieces: Detections, groups: Ints) -> Detections:
+    """One detection for each group, in the groups' order, with the best of its scores."""
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    count = len(first)
     low, high, score = np.full((count, 2), np.inf), np.zeros((count, 2)), np.zeros(count)
     np.minimum.at(low, group, pieces.xyxy[:, :2])
     np.maximum.at(high, group, pieces.xyxy[:, 2:])
     np.maximum.at(score, group, pieces.score)
-    first = np.unique(group, return_index=True)[1]
-    return Detections(np.hstack([low, high]), score, pieces.category[first])
-
-
-def suppressed(found: Detections) -> Detections:
-    """Non-maximum suppression by class that compares only neighbours, as a mosaic has millions."""
-    found = found[np.argsort(-found.score, kind="stable")]
-    a, b = _touching(found.xyxy, found.xyxy)
-    rivals = (a < b) & (found.category[a] == found.category[b])
-    rivals &= _iou(found.xyxy[a], found.xyxy[b]) > NMS_IOU
-    kept = np.ones(len(found), bool)
-    for better, worse in sorted(zip(a[rivals].tolist(), b[rivals].tolist(), strict=True)):
-        kept[worse] &= not kept[better]
-    return found[kept]
-
-
-def _touching(a: Floats, b: Floats) -> Ints:
-    """(2, n) positions in each of the pairs that meet."""
-    return np.asarray(shapely.STRtree(shapely.box(*b.T)).query(shapely.box(*a.T)))
-
-
-def _shared(a: Floats, b: Floats) -> Floats:
-    low = np.maximum(a[:, :2], b[:, :2])
-    return np.hstack([low, np.maximum(low, np.minimum(a[:, 2:], b[:, 2:]))])
-
-
-def _iou(a: Floats, b: Floats) -> Floats:
-    shared = area(_shared(a, b))
-    return shared / (area(a) + area(b) - shared + 1e-9)
+    corners = None
+    if pieces.corners is not None:
+        corners = pieces.corners[first]
+        for row in np.flatnonzero(np.bincount(group) > 1):
+            corners[row] = least_rectangle(pieces.corners[group == row])
+    return replace(pieces[first], xyxy=np.hstack([low, high]), score=score, corners=corners)

@@ -1,64 +1,95 @@
-"""What a training run is asked to do. It imports nothing heavy, for the command line's sake."""
+"""What detecting is asked to do. It imports nothing heavy, for the command line's sake."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
-MODELS = ("nano", "tiny", "s", "m", "l")
+from skytile.core.gsd import metres
+from skytile.core.recipe import Recipe
+from skytile.core.settings import (
+    Kind,
+    items,
+    number,
+    one_of,
+    optional,
+    parse_fields,
+    setting,
+    settings_in,
+)
+
 Mode = Literal["whole", "sliced"]
 # Both are what YOLOX itself is evaluated with.
 NMS_IOU = 0.65
 MIN_SCORE = 0.01
+# Unless --min-score says otherwise, what is counted, drawn or offered as a label scores this.
+CONFIDENT = 0.3
+# Ray does not tell what its autoscaler can add, so a head says so with this resource.
+GPUS_TO_COME = "can_add_gpus"
+
+
+def _as_in_recipe(name: str) -> Kind:
+    kind = settings_in(Recipe)[name].kind
+    return replace(kind, parse=optional(kind.parse))
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    return tuple(map(str, items(value)))
+
+
+_LENGTH = Kind(optional(metres), "2cm", "a length with its unit, such as 2cm")
+_COUNT = Kind(optional(number(1, 1_000_000, whole=True)), "N", "1 or more")
 
 
 @dataclass(frozen=True, slots=True)
-class Schedule:
-    epochs: int
-    rate: float
-    weight_decay: float
-    patience: int  # validations without a better AP50; 0 never stops early
+class Options:
+    """Each field takes what its flag does. None leaves the choice to the model or the machine."""
 
+    mode: Mode = setting(
+        one_of("sliced", "whole"), "sliced", "Run on overlapping windows, or on the whole image."
+    )
+    tile: tuple[int, int] | None = setting(
+        _as_in_recipe("tile"), None, "Size of a window.  [the model's own, else 640]"
+    )
+    overlap: float | None = setting(
+        _as_in_recipe("overlap"), None, "Least overlap of windows.  [0.2, or a run's if more]"
+    )
+    gsd: float | None = setting(
+        _LENGTH, None, "Resize each image to this ground resolution.  [a run's own, else off]"
+    )
+    source_gsd: float | None = setting(_LENGTH, None, "The resolution of images that state none.")
+    classes: tuple[str, ...] | None = setting(
+        Kind(optional(_names), "NAME,...", "names in the order of the model's classes"),
+        None,
+        "The model's class names, in order, if it states none or wrong ones.",
+    )
+    min_score: float | None = setting(
+        Kind(optional(number(0.001, 1)), "SCORE", "a score from 0.001 to 1"),
+        None,
+        f"Leave out detections below this.  [{MIN_SCORE}; {CONFIDENT} to be counted or drawn]",
+    )
+    device: str = setting(
+        one_of("auto", "cpu", "cuda"), "auto", "auto takes GPUs if there are any."
+    )
+    batch: int | None = setting(
+        _COUNT, None, "Windows that the model gets at once.  [1 megapixel of them; 8 on a GPU]"
+    )
+    engine: str = setting(
+        one_of("auto", "local", "ray"), "auto", "Ray in a Ray job, else this process."
+    )
+    workers: int | None = setting(_COUNT, None, "Cores or GPUs that run the model.  [all]")
 
-FINE_TUNING = Schedule(epochs=20, rate=5e-4, weight_decay=5e-4, patience=5)
-# Its rate falls to nearly nothing only at the end, so stopping early would waste it.
-FROM_SCRATCH = Schedule(epochs=100, rate=2e-3, weight_decay=0.05, patience=0)
-
-
-@dataclass(frozen=True, slots=True)
-class Settings:
-    """None stands for the schedule's own value."""
-
-    model: str = "s"
-    weights: str = "coco"  # or "none", or a location
-    epochs: int | None = None
-    steps: int | None = None  # in place of epochs
-    batch: int = 50  # over all workers
-    rate: float | None = None
-    validate_every: int = 200
-    patience: int | None = None
-    brightness: float = 0
-    contrast: float = 0
-    seed: int = 0
+    def __post_init__(self) -> None:
+        parse_fields(self)
 
     @property
-    def from_scratch(self) -> bool:
-        return self.weights == "none"
+    def kept_score(self) -> float:
+        return self.min_score or MIN_SCORE
 
     @property
-    def schedule(self) -> Schedule:
-        usual = FROM_SCRATCH if self.from_scratch else FINE_TUNING
-        return Schedule(
-            usual.epochs if self.epochs is None else self.epochs,
-            usual.rate if self.rate is None else self.rate,
-            usual.weight_decay,
-            usual.patience if self.patience is None else self.patience,
-        )
+    def confident_score(self) -> float:
+        return self.min_score or CONFIDENT
 
 
-@dataclass(frozen=True, slots=True)
-class Hardware:
-    """How a run uses the machine. This may change from one sitting to the next."""
-
-    device: str = "auto"
-    workers: int | None = None  # of Ray Train; None trains in this process
-    loaders: int | None = None  # processes for each worker
-    gpu_decode: bool = False
+def wants_gpus(device: str, resources: Mapping[str, float]) -> bool:
+    has_gpus = not resources.keys().isdisjoint({"GPU", GPUS_TO_COME})
+    return device == "cuda" or (device == "auto" and has_gpus)

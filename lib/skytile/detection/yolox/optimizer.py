@@ -4,7 +4,7 @@ import math
 
 from torch import nn, optim
 
-from skytile.detection.settings import Settings
+from skytile.detection.yolox.settings import Settings
 
 _MOMENTUM = 0.9
 _DECAY_PER_EPOCH = 0.98

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable
 
 from skytile.core.errors import SkytileError, UsageError
+from skytile.detection.settings import wants_gpus
 from skytile.pipeline.ray_engine import connected
 
 
@@ -14,7 +15,7 @@ def on_ray_workers(work: Callable[[], None], workers: int, device: str) -> None:
     from ray.train.torch import TorchTrainer
 
     resources = ray.cluster_resources()
-    use_gpu = device == "cuda" or (device == "auto" and "GPU" in resources)
+    use_gpu = wants_gpus(device, resources)
     kind = "GPU" if use_gpu else "CPU"
     present = int(resources.get(kind, 0))
     if present < workers and "RAY_ADDRESS" not in os.environ:  # a cluster may yet add nodes

@@ -15,8 +15,8 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from skytile.core.errors import SkytileError
-from skytile.detection.network import Network
-from skytile.detection.settings import MODELS, Settings
+from skytile.detection.yolox.network import Network
+from skytile.detection.yolox.settings import MODELS, Settings
 from skytile.storage import Store
 
 RECORD = "run.json"
@@ -94,10 +94,10 @@ class RunFolder:
             )
         return self._decoded(data, RECORD)
 
-    def best_network(self, record: RunRecord) -> Network:
+    def network(self, record: RunRecord, weights: bytes) -> Network:
         network = Network(record.settings.model, len(record.classes))
         try:
-            network.load_state_dict(self._tensors(self.store.read(WEIGHTS), WEIGHTS))
+            network.load_state_dict(self._tensors(weights, WEIGHTS))
         except RuntimeError as error:
             raise self._damaged(WEIGHTS, f"it is not the network of {RECORD}") from error
         return network.eval()

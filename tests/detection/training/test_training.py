@@ -6,6 +6,7 @@ import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
+import numpy as np
 import pytest
 
 import skytile
@@ -18,11 +19,11 @@ import safetensors.torch
 import torch
 from yolox.config import YoloxConfig
 
-from skytile.detection import loop, starting_weights
-from skytile.detection.optimizer import make_optimizer, rate_at
-from skytile.detection.run_folder import RunFolder
 from skytile.detection.scoring import Score
-from skytile.detection.settings import Settings
+from skytile.detection.yolox import loop, starting_weights
+from skytile.detection.yolox.optimizer import make_optimizer, rate_at
+from skytile.detection.yolox.run_folder import RunFolder
+from skytile.detection.yolox.settings import Settings
 from skytile.storage import open_store
 
 
@@ -140,6 +141,18 @@ def test_weights_of_another_run_are_taken_whole(small, untrained, tmp_path):
     assert (code, "is not a YOLOX-s" in err) == (2, True)
     result("train", small, "--out", tmp_path, *flags, "--model=nano")
     assert same(weights_of(tmp_path), weights_of(untrained))
+
+
+@pytest.mark.parametrize("module", [b"numpy._core", b"numpy.core"], ids=["NumPy 2", "NumPy 1"])
+def test_a_checkpoint_of_yoloxs_own_trainer_loads(small, untrained, tmp_path, module):
+    file = io.BytesIO()
+    saved = {"model": weights_of(untrained), "best_ap": np.float64(0.4), "curr_ap": np.float32(0.3)}
+    torch.save(saved, file, _use_new_zipfile_serialization=False)
+    assert b"numpy._core" in file.getvalue()
+    (tmp_path / "best_ckpt.pth").write_bytes(file.getvalue().replace(b"numpy._core", module))
+    flags = ["--weights", tmp_path / "best_ckpt.pth", "--steps=0", "--seed=5", "--model=nano"]
+    result("train", small, "--out", tmp_path / "run", *flags)
+    assert same(weights_of(tmp_path / "run"), weights_of(untrained))
 
 
 def test_code_in_a_weights_file_is_not_run(small, tmp_path):

@@ -17,13 +17,14 @@ from skytile.core.progress import Advance, Progress, silent
 from skytile.core.threads import usable_cores
 from skytile.dataset.reader import Reader
 from skytile.detection.devices import choose_device, memory_reported
-from skytile.detection.loss import detection_loss
-from skytile.detection.network import Network
-from skytile.detection.optimizer import make_optimizer, rate_at
-from skytile.detection.plots import curves_png
-from skytile.detection.run_folder import CURVES, Checkpoint, Point, RunFolder
 from skytile.detection.scoring import Image, Score, score
-from skytile.detection.settings import MIN_SCORE, Hardware, Settings
+from skytile.detection.settings import MIN_SCORE
+from skytile.detection.yolox.curves import curves_png
+from skytile.detection.yolox.loss import detection_loss
+from skytile.detection.yolox.network import Network
+from skytile.detection.yolox.optimizer import make_optimizer, rate_at
+from skytile.detection.yolox.run_folder import CURVES, Checkpoint, Point, RunFolder
+from skytile.detection.yolox.settings import Hardware, Settings
 from skytile.loading.augmentation import Augmentation
 from skytile.loading.packing import Batch
 from skytile.loading.torch_tiles import TorchTiles, place_in_group

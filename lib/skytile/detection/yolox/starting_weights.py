@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 from urllib.request import urlopen
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
 
 from skytile.core.errors import SkytileError, UsageError
-from skytile.detection.network import Network
-from skytile.detection.settings import Settings
+from skytile.detection.yolox.network import Network
+from skytile.detection.yolox.settings import Settings
 from skytile.storage import file_at, open_store
 
 RELEASE = "https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0"
@@ -72,10 +73,18 @@ def _tensors_in(data: bytes, url: str) -> dict[str, Tensor]:
     try:
         if data[8:9] == b"{":  # safetensors starts with a length of 8 bytes, and then JSON
             return safetensors.torch.load(data)
-        saved = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals(_numpy_scalars()):
+            saved = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
         return {name: value.detach() for name, value in saved.get("model", saved).items()}
     except Exception as error:  # what a file that is no pickle raises depends on its first bytes
         raise SkytileError(
             f"{url} is not a file of YOLOX weights, or holds code as well, which is never run; "
             "use a .safetensors file, or a .pth file of tensors alone"
         ) from error
+
+
+def _numpy_scalars() -> list[Any]:
+    """YOLOX's trainer saves its best AP as one. Numeric types only, as they hold no objects."""
+    scalar = np.float64(0).__reduce__()[0]
+    numbers = [type(np.dtype(code)) for code in "?" + np.typecodes["AllInteger"] + "efd"]
+    return [scalar, (scalar, "numpy.core.multiarray.scalar"), np.dtype, *numbers]  # NumPy 2 and 1

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from scipy import ndimage
 
 import skytile
 from support.flights import put, yolo
+from support.squares import BOXES, SIZE, boxes_of, painted, png
 from support.training import TINY, job, result
 
 pytest.importorskip("yolox")
@@ -22,14 +22,11 @@ from skytile.core.header import Header
 from skytile.core.objects import Objects
 from skytile.core.recipe import Recipe
 from skytile.core.source import ZONES, Source
-from skytile.detection import detector
 from skytile.detection.detections import Detections
 from skytile.detection.evaluation import HeldOut
-from skytile.detection.network import Network
-
-SIZE = (400, 300)
-# In one window, on a seam, whole in no window, and in the corner that `drop` leaves out.
-BOXES = [[10, 20, 30, 44], [120, 200, 140, 220], [60, 100, 300, 120], [384, 280, 400, 300]]
+from skytile.detection.inference import slicing
+from skytile.detection.settings import Options
+from skytile.detection.yolox.network import Network
 
 
 @pytest.fixture
@@ -38,27 +35,10 @@ def sizes_seen(monkeypatch):
 
     def white_squares(network, images, min_score):
         seen.extend(tuple(image.shape[:0:-1]) for image in images)
-        blobs = (ndimage.find_objects(ndimage.label(image[0].cpu() > 127)[0]) for image in images)
-        return [
-            Detections.of([(x.start, y.start, x.stop, y.stop) for y, x in each], 0.9)
-            for each in blobs
-        ]
+        return [Detections.of(boxes_of(image[0].cpu() > 127), 0.9) for image in images]
 
     monkeypatch.setattr(Network, "detect", white_squares)
     return seen
-
-
-def painted(boxes, size=SIZE, shade=0):
-    pixels = np.full((size[1], size[0], 3), shade, np.uint8)
-    for left, top, right, bottom in boxes:
-        pixels[top:bottom, left:right] = 255
-    return pixels
-
-
-def png(boxes, shade=0):
-    file = io.BytesIO()
-    Image.fromarray(painted(boxes, shade=shade)).save(file, "PNG")
-    return file.getvalue()
 
 
 def trained(folder, names=b"cow\nsheep\n", **recipe):
@@ -109,7 +89,7 @@ def test_each_object_is_found_once_in_the_images_pixels(tmp_path, sizes_seen, re
 )
 def test_slices_overlap_by_at_least_a_fifth(tile, trained, used):
     recipe = Recipe(tile=tile, overlap=trained, edge="drop")
-    assert detector.slicing_recipe(recipe) == Recipe(tile=tile, overlap=used)
+    assert slicing.Slicer.of(recipe, Options()).recipe == Recipe(tile=tile, overlap=used)
 
 
 def test_a_bad_image_stops_nothing_on_any_store(squares, place, sizes_seen):
@@ -205,7 +185,7 @@ MISTAKES = {
 def test_a_mistake_is_named_and_writes_nothing(
     squares, tmp_path, monkeypatch, command, code, message
 ):
-    monkeypatch.setattr(detector, "MAX_WHOLE_PIXELS", 1000)
+    monkeypatch.setattr(slicing, "MAX_WHOLE_PIXELS", 1000)
     put(tmp_path, {"bad.jpg": b"not a picture"})
     found, _, err = job(*(word.format(squares, tmp_path) for word in command.split()))
     assert (found, message in err) == (code, True), err

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits, one_hot
 from torch.nn.utils.rnn import pad_sequence
 
-from skytile.detection.network import STRIDES, Outputs
+from skytile.detection.yolox.network import STRIDES, Outputs
 
 _BOX_WEIGHT = 5
 _IOU_COST = 3

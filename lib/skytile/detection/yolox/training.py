@@ -9,10 +9,10 @@ from skytile.core.errors import SkytileError, UsageError
 from skytile.core.progress import Progress, silent
 from skytile.dataset.reader import Reader
 from skytile.dataset.snapshot import require_snapshot
-from skytile.detection.loop import fit
-from skytile.detection.run_folder import CHECKPOINT, WEIGHTS, Checkpoint, RunFolder, RunRecord
-from skytile.detection.settings import Hardware, Settings
-from skytile.detection.starting_weights import starting_network
+from skytile.detection.yolox.loop import fit
+from skytile.detection.yolox.run_folder import CHECKPOINT, WEIGHTS, Checkpoint, RunFolder, RunRecord
+from skytile.detection.yolox.settings import Hardware, Settings
+from skytile.detection.yolox.starting_weights import starting_network
 from skytile.loading.fetching import split_shards
 from skytile.storage import Store, file_at
 
@@ -25,7 +25,7 @@ def train(
     run: RunFolder,
     asked: Mapping[str, Any],
     *,
-    snapshot: int | None = None,
+    snapshot: int | str | None = None,
     hardware: Hardware = Hardware(),  # noqa: B008
     weights_options: Mapping[str, Any] | None = None,
     progress: Progress = silent,
@@ -46,7 +46,7 @@ def train(
     if hardware.workers is None:
         work()
     else:
-        from skytile.detection.ray_training import on_ray_workers
+        from skytile.detection.yolox.ray_training import on_ray_workers
 
         on_ray_workers(work, hardware.workers, hardware.device)
     return run.record()

@@ -9,9 +9,9 @@ from torch.nn.utils.rnn import pad_sequence
 from torchvision.ops import box_convert
 from yolox.models import YoloxModule
 
-from skytile.detection.loss import detection_loss
-from skytile.detection.network import Network, network_input
-from skytile.detection.settings import MODELS
+from skytile.detection.yolox.loss import detection_loss
+from skytile.detection.yolox.network import Network, network_input
+from skytile.detection.yolox.settings import MODELS
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 

@@ -1,0 +1,1 @@
+"""Training YOLOX on tiles. All but `settings` need the extra `train`."""
