@@ -11,7 +11,7 @@ import pytest
 
 import skytile
 from skytile.images.jpeg import bits, coefficients, cut_jpeg, huffman, recode, scan, splice, walk
-from skytile.images.jpeg.kernels import kernel
+from skytile.images.kernels import kernel
 from support.jpegs import encode, pillow_jpeg, random_style, random_windows, scene
 
 RUN_A_KERNEL = """
@@ -22,7 +22,7 @@ stream = np.frombuffer(b"a\\xff\\0b\\xff\\xd9", np.uint8)
 assert unstuff(stream, np.zeros(9, np.uint8), np.zeros(3, np.int64)) == (1, 0xD9)
 print("numba" in sys.modules)
 """
-COMPILED = "Compiling the JPEG cutter for this machine, which takes some seconds\nTrue"
+COMPILED = "Compiling image codecs for this machine, which takes some seconds\nTrue"
 LOADED = "False"
 
 
@@ -30,7 +30,7 @@ LOADED = "False"
 def package(tmp_path):
     skip = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(skytile.__file__).parent, tmp_path / "skytile", ignore=skip)
-    return tmp_path / "skytile/images/jpeg"
+    return tmp_path / "skytile/images/kernels"
 
 
 def run(package, count=1):
@@ -54,9 +54,10 @@ def run(package, count=1):
 def test_processes_compile_at_once_and_again_after_any_change(package):
     assert {COMPILED} <= set(run(package, 2)) <= {COMPILED, LOADED}
     assert run(package) == [LOADED]
-    with (package / "operations.py").open("a") as file:
-        file.write("# changed\n")
-    assert run(package) == [COMPILED]
+    for source in ("operations.py", "../jpeg/huffman.py"):
+        with (package / source).open("a") as file:
+            file.write("# changed\n")
+        assert run(package) == [COMPILED]
     for path in package.glob("__pycache__/*.kernel"):
         path.write_bytes(path.read_bytes()[:-100])
     assert run(package) + run(package) == [COMPILED, LOADED]

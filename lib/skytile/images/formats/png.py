@@ -1,10 +1,12 @@
 """PNG of any depth."""
 
+import re
 import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 import imagecodecs
 import numpy as np
@@ -14,7 +16,7 @@ from skytile.core.header import Header
 from skytile.images.blanks import blank_grid, is_small
 from skytile.images.blob_file import BlobFile
 from skytile.images.damage import damage_reported, damaged
-from skytile.images.exif import Exif
+from skytile.images.exif import Exif, Fetch, fetch_from
 from skytile.images.limits import decoded_bytes
 from skytile.images.pictures import (
     DecodedPicture,
@@ -30,7 +32,8 @@ _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by bands
 _BANDS = {colour_type: bands for bands, colour_type in _COLOUR_TYPES.items()}
 _PALETTE = 3
 _LAYOUT = struct.Struct(">IIBB3x")
-_UP_FILTER = 2
+_LEAST_PLAIN_PIXELS = 128 * 128
+_PLAIN_ORDER = re.compile(rb"IHDR([a-z]...)*(IDAT)+([a-z]...)*IEND")  # Lower case is optional.
 _XMP = b"XML:com.adobe.xmp\0"
 _MAX_CHUNKS = 4096  # before the pixels
 _MAX_NOTE_BYTES = 16 << 20
@@ -51,8 +54,10 @@ def open_picture(blob: Blob, scale: float) -> DecodedPicture:
     data = blob.read()
     notes = dict(_notes(BlobFile(MemoryBlob(data))))
     header = _header(notes, len(data))
-    with damage_reported():
-        pixels, valid = np.atleast_3d(imagecodecs.png_decode(data)), None
+    pixels, valid = _decode_plain(data, notes), None
+    if pixels is None:
+        with damage_reported():
+            pixels = np.atleast_3d(imagecodecs.png_decode(data))
     if pixels.shape[2] > header.bands:  # libpng has made a band of the transparent colour
         pixels, valid = pixels[..., :-1], pixels[..., -1] > 0
     traits = Traits(alpha=pixels.shape[2] in (2, 4), profile=_profile(notes.get(b"iCCP", b"")))
@@ -65,49 +70,91 @@ def can_hold(pixels: Pixels, traits: Traits) -> bool:
 
 
 def encode(pixels: Pixels, profile: bytes) -> bytes:
-    """Twice as fast as libpng at its fastest, and smaller: one filter, then libdeflate."""
+    from skytile.images.formats import deflate, png_filters
+
     height, width, bands = pixels.shape
     stored = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">"))
-    rows = stored.view(np.uint8).reshape(height, -1)
-    filtered = np.empty((height, 1 + rows.shape[1]), np.uint8)
-    filtered[:, 0] = _UP_FILTER
-    filtered[0, 1:] = rows[0]
-    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    filtered = png_filters.filtered(stored.view(np.uint8).reshape(height, -1), stored[0, 0].nbytes)
     layout = _LAYOUT.pack(width, height, 8 * pixels.itemsize, _COLOUR_TYPES[bands])
     return b"".join(
         [
             _SIGNATURE,
             *_chunk(b"IHDR", layout),
-            *(_chunk(b"iCCP", b"ICC\0\0" + _deflate(profile)) if profile else ()),
-            *_chunk(b"IDAT", _deflate(filtered.data.cast("B"))),
+            *(_chunk(b"iCCP", b"ICC\0\0" + zlib.compress(profile)) if profile else ()),
+            *_chunk(b"IDAT", deflate.compress(filtered)),
             *_chunk(b"IEND", b""),
         ]
     )
 
 
-def _deflate(data: bytes | memoryview) -> bytes:
-    return bytes(imagecodecs.deflate_encode(data, level=1))  # type: ignore[arg-type]
+def _decode_plain(data: bytes, notes: dict[bytes, bytes]) -> Pixels | None:
+    """Twice as fast as libpng. None for a small, unusual or damaged file, which is left to that."""
+    width, height, depth, colour_type = _LAYOUT.unpack_from(notes[b"IHDR"])
+    if (
+        width * height < _LEAST_PLAIN_PIXELS
+        or depth not in (8, 16)
+        or colour_type == _PALETTE
+        or notes[b"IHDR"][10:] != bytes(3)  # interlaced
+        or b"tRNS" in notes
+        or not (stream := _checked_stream(data))
+    ):
+        return None
+    from skytile.images.formats.png_filters import SLACK, unfilter
+
+    pixel_bytes = _BANDS[colour_type] * depth // 8
+    row_bytes = width * pixel_bytes
+    buffer = np.empty(row_bytes + height * (1 + row_bytes) + 2 * SLACK, np.uint8)
+    buffer[:row_bytes] = 0
+    rows = buffer[row_bytes + SLACK : -SLACK].data
+    try:
+        inflated = len(imagecodecs.deflate_decode(stream, out=rows))
+    except imagecodecs.DeflateError:
+        return None
+    if inflated < len(rows) or not unfilter(buffer, height, row_bytes, pixel_bytes):
+        return None
+    stored = buffer[row_bytes : (height + 1) * row_bytes].view(f">u{depth // 8}")
+    return stored.astype(f"u{depth // 8}", copy=False).reshape(height, width, -1)
+
+
+def _checked_stream(data: bytes) -> bytes | None:
+    """The IDAT chunks as one, if all chunks are in order and their checksums are right."""
+    view, kinds, parts = memoryview(data), [], []
+    for kind, start, stop in _chunks(fetch_from(data)):
+        if _checksum(kind, view[start:stop]) != data[stop : stop + 4]:
+            return None
+        kinds.append(kind)
+        if kind == b"IDAT":
+            parts.append(view[start:stop])
+        if kind == b"IEND":
+            break
+    return b"".join(parts) if _PLAIN_ORDER.fullmatch(b"".join(kinds)) else None
+
+
+def _checksum(kind: bytes, body: bytes | memoryview) -> bytes:
+    return imagecodecs.deflate_crc32(body, zlib.crc32(kind)).to_bytes(4)  # type: ignore[arg-type]
 
 
 def _chunk(kind: bytes, body: bytes) -> tuple[bytes, ...]:
-    checksum = imagecodecs.deflate_crc32(body, zlib.crc32(kind))
-    return len(body).to_bytes(4), kind, body, checksum.to_bytes(4)
+    return len(body).to_bytes(4), kind, body, _checksum(kind, body)
+
+
+def _chunks(fetch: Fetch) -> Iterator[tuple[bytes, int, int]]:
+    """Each one's kind, and where its body starts and stops."""
+    position = len(_SIGNATURE)
+    while len(head := fetch(position, 8)) == 8:
+        length, kind = struct.unpack(">I4s", head)
+        yield kind, position + 8, position + 8 + length
+        position += length + 12
 
 
 def _notes(file: BlobFile) -> Iterator[tuple[bytes, bytes]]:
     """The chunks before the pixels that say what those are."""
-    position = len(_SIGNATURE)
-    for _ in range(_MAX_CHUNKS):
-        start = file.at(position, 8)
-        if len(start) < 8:
-            break
-        length, kind = struct.unpack(">I4s", start)
+    for kind, start, stop in islice(_chunks(file.at), _MAX_CHUNKS):
         if kind == b"IDAT":
             return
-        is_xmp = kind == b"iTXt" and file.at(position + 8, len(_XMP)) == _XMP
+        is_xmp = kind == b"iTXt" and file.at(start, len(_XMP)) == _XMP
         if is_xmp or kind in (b"IHDR", b"tRNS", b"iCCP", b"eXIf"):
-            yield kind, file.at(position + 8, min(length, _MAX_NOTE_BYTES))
-        position += length + 12
+            yield kind, file.at(start, min(stop - start, _MAX_NOTE_BYTES))
     raise damaged("no picture follows the PNG header")
 
 

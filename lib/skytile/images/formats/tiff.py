@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+import imagecodecs
 import numpy as np
 import tifffile
-from tifffile import EXTRASAMPLE, TiffPage
+from tifffile import EXTRASAMPLE, PREDICTOR, TiffPage
 
 from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
@@ -70,30 +71,45 @@ def _skimmed(level: Level, scale: float) -> Patch:
 
 
 def encode(pixels: Pixels, traits: Traits, transform: Sequence[float] | None) -> bytes:
+    from skytile.images.formats import deflate
+
     bands = pixels.shape[2]
     colours = 3 if bands - traits.alpha >= 3 else 1
     extras = [EXTRASAMPLE.UNSPECIFIED] * (bands - colours - traits.alpha)
     tags = [*traits.geokeys, *geotiff.placement_tags(transform)] if transform else []
     if traits.nodata is not None:
         tags.append(geotiff.nodata_tag(traits.nodata))
+    predictor, residuals = _predicted(pixels)
     file = io.BytesIO()
     tifffile.imwrite(
         file,
-        pixels if bands > 1 else pixels[..., 0],
+        iter([deflate.compress(residuals.view(np.uint8))]),
+        shape=pixels.shape if bands > 1 else pixels.shape[:2],
+        dtype=pixels.dtype,
         photometric="rgb" if colours == 3 else "minisblack",
         planarconfig="contig" if bands > 1 else None,
         extrasamples=extras + [EXTRASAMPLE.UNASSALPHA] * traits.alpha,
         compression="adobe_deflate",
-        compressionargs={"level": 1},
-        predictor=pixels.dtype.kind == "f" or pixels.itemsize < 8,
+        predictor=predictor,
         rowsperstrip=len(pixels),
         iccprofile=traits.profile or None,
         extratags=[(*tag, True) for tag in tags],
         metadata=None,
         software=False,
-        maxworkers=1,
     )
     return file.getvalue()
+
+
+def _predicted(pixels: Pixels) -> tuple[PREDICTOR, Pixels]:
+    """TIFF's predictor for these samples, and what it leaves of them."""
+    if pixels.dtype.kind == "f":
+        residuals = imagecodecs.floatpred_encode(np.ascontiguousarray(pixels), axis=1)
+        return PREDICTOR.FLOATINGPOINT, residuals
+    residuals = pixels.copy()
+    if pixels.itemsize == 8:
+        return PREDICTOR.NONE, residuals
+    residuals[:, 1:] -= pixels[:, :-1]
+    return PREDICTOR.HORIZONTAL, residuals
 
 
 @contextmanager

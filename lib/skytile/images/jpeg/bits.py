@@ -2,8 +2,8 @@
 
 from skytile.core.arrays import Bytes, Ints
 from skytile.images.formats.jpeg_segments import FIRST_RESTART
-from skytile.images.jpeg.kernels import inline, kernel
-from skytile.images.jpeg.operations import (
+from skytile.images.kernels import inline, kernel
+from skytile.images.kernels.operations import (
     CHUNK,
     copy_chunk,
     copy_chunk_at_bit,

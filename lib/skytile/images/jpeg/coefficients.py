@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from skytile.images.jpeg.dct import SPAN, clear, widen
 from skytile.images.jpeg.huffman import (
     TABLES_KEPT,
     Shorts,
@@ -16,17 +17,9 @@ from skytile.images.jpeg.huffman import (
     unpack,
     value_of,
 )
-from skytile.images.jpeg.kernels import inline, kernel
-from skytile.images.jpeg.operations import (
-    SPAN,
-    clear,
-    get,
-    peek,
-    put,
-    top,
-    widen,
-)
 from skytile.images.jpeg.scan import Scan
+from skytile.images.kernels import inline, kernel
+from skytile.images.kernels.operations import get, peek, put, top
 
 Blocks = NDArray[np.int16]  # a row for each, in zigzag order
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Bytes, Ints
-from skytile.images.jpeg.kernels import inline, kernel
 from skytile.images.jpeg.layout import damaged
-from skytile.images.jpeg.operations import get, put, top
+from skytile.images.kernels import inline, kernel
+from skytile.images.kernels.operations import get, put, top
 
 Shorts = NDArray[np.uint16]
 

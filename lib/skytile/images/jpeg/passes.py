@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from skytile.core.arrays import Bytes, Ints
 from skytile.images.jpeg.coefficients import Blocks
 from skytile.images.jpeg.huffman import AC_SIZES, DC_SIZES, value_of
-from skytile.images.jpeg.kernels import inline, kernel
-from skytile.images.jpeg.operations import count_ones, get, peek, put, top, trailing_zeros
 from skytile.images.jpeg.writing import BLOCK_ROOM, Target, following, write_block
+from skytile.images.kernels import inline, kernel
+from skytile.images.kernels.operations import count_ones, get, peek, put, top, trailing_zeros
 
 SHORT_CODE_BITS = 10  # their part of a look-up stays in the fastest cache
 LOOKUP_SIZE = (1 << 16) + (1 << SHORT_CODE_BITS)

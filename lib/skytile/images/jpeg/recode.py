@@ -12,21 +12,11 @@ from skytile.images.jpeg.coefficients import (
     read_blocks,
     reader_for,
 )
+from skytile.images.jpeg.dct import blend, dequantise, quantise, turn_block
 from skytile.images.jpeg.geometry import SWAPPED, UNZIGZAG, Turn
-from skytile.images.jpeg.kernels import inline, kernel
 from skytile.images.jpeg.layout import Layout, standard_components
-from skytile.images.jpeg.operations import (
-    blend,
-    dequantise,
-    get,
-    prefetch,
-    put,
-    quantise,
-    turn_block,
-)
 from skytile.images.jpeg.patches import Plane, Rectangle, Singles, plan_patch
 from skytile.images.jpeg.scan import LONGEST_STREAM, Scan, table_pairs
-from skytile.images.jpeg.scratch import scratch
 from skytile.images.jpeg.writing import (
     LONGEST_BLOCK_BYTES,
     Target,
@@ -36,6 +26,9 @@ from skytile.images.jpeg.writing import (
     new_target,
     write_block,
 )
+from skytile.images.kernels import inline, kernel
+from skytile.images.kernels.operations import get, prefetch, put
+from skytile.images.kernels.scratch import scratch
 
 MOST_BLOCKS = LONGEST_STREAM // LONGEST_BLOCK_BYTES
 

@@ -8,10 +8,7 @@ from numpy.typing import NDArray
 from skytile.core.arrays import Bytes, Ints
 from skytile.images.formats.jpeg_segments import FIRST_RESTART
 from skytile.images.jpeg.bits import NO_MARKER, SLACK, unstuff
-from skytile.images.jpeg.kernels import inline, kernel
 from skytile.images.jpeg.layout import Layout, damaged
-from skytile.images.jpeg.operations import get, peek, put
-from skytile.images.jpeg.scratch import scratch
 from skytile.images.jpeg.walk import (
     BLOCK_STATES,
     INVALID,
@@ -24,6 +21,9 @@ from skytile.images.jpeg.walk import (
     read_dc,
     step,
 )
+from skytile.images.kernels import inline, kernel
+from skytile.images.kernels.operations import get, peek, put
+from skytile.images.kernels.scratch import scratch
 
 LONGEST_STREAM = (1 << 29) - 2 * SLACK  # bytes, so that a position fits in 32 bits
 

@@ -8,11 +8,11 @@ from skytile.core.arrays import Bytes, Ints
 from skytile.images.formats.jpeg_segments import END
 from skytile.images.jpeg.bits import SLACK, Writer, copy, stuff, write
 from skytile.images.jpeg.huffman import code_lookup, with_every_dc_size
-from skytile.images.jpeg.kernels import inline, kernel
 from skytile.images.jpeg.layout import Layout, standard_components, write_header
-from skytile.images.jpeg.operations import CHUNK, bit_length, copy_chunk, get, put
 from skytile.images.jpeg.scan import Scan
-from skytile.images.jpeg.scratch import scratch
+from skytile.images.kernels import inline, kernel
+from skytile.images.kernels.operations import CHUNK, bit_length, copy_chunk, get, put
+from skytile.images.kernels.scratch import scratch
 
 _LONGEST_DC_BYTES = 4
 _END_MARKER = END[1]

@@ -20,9 +20,9 @@ from skytile.images.jpeg.huffman import (
     unpack,
     value_of,
 )
-from skytile.images.jpeg.kernels import inline, kernel
 from skytile.images.jpeg.layout import MOST_BLOCKS_IN_MCU
-from skytile.images.jpeg.operations import get, peek, put, top
+from skytile.images.kernels import inline, kernel
+from skytile.images.kernels.operations import get, peek, put, top
 
 Positions = NDArray[np.uint32]  # in bits
 

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from skytile.core.arrays import Ints
 from skytile.images.jpeg.bits import Writer, copy, write
 from skytile.images.jpeg.coefficients import Blocks
+from skytile.images.jpeg.dct import nonzero_mask
 from skytile.images.jpeg.geometry import Geometry
 from skytile.images.jpeg.huffman import END_OF_BLOCK, code_lookup
-from skytile.images.jpeg.kernels import inline
 from skytile.images.jpeg.layout import standard_components
-from skytile.images.jpeg.operations import get, nonzero_mask, put, trailing_zeros
 from skytile.images.jpeg.scan import Scan, empty_scan
+from skytile.images.kernels import inline
+from skytile.images.kernels.operations import get, put, trailing_zeros
 
 Codes = NDArray[np.uint32]
 Cursor = tuple[int, int]  # a block's number in the scan, and its place in its MCU

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from skytile.images.jpeg.kernels import CHECKS_BOUNDS, new_operations, new_parts
+from skytile.images.kernels.runtime import CHECKS_BOUNDS, new_operations, new_parts
 
 _I64 = ir.IntType(64)
 _OPTIONS = {"error_model": "numpy"}  # Division is not checked for zero.
@@ -88,7 +88,7 @@ def _type_of(value: Any) -> Any:
 
 
 def _read_value(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
-    """The inverse of `kernels._flatten`."""
+    """The inverse of `runtime._flatten`."""
     if isinstance(kind, types.BaseTuple):
         items = [_read_value(context, builder, each, words) for each in kind]
         return context.make_tuple(builder, kind, items)

@@ -1,4 +1,4 @@
-"""Marks the cutter's loops, keeps their machine code on disk, and calls it.
+"""Marks kernels, caches their machine code on disk, and calls it.
 
 numba compiles a kernel but is not needed to run it. Importing numba and using its own cache would
 take longer than cutting a small flight.
@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast, get_args
+from typing import Any, TypeVar, cast, get_args, get_type_hints
 from uuid import uuid4
 
 import llvmlite
@@ -55,7 +55,7 @@ def kernel(function: Function) -> Function:
 
     It takes integers, contiguous arrays and tuples of these, and returns integers.
     """
-    results = len(get_args(function.__annotations__["return"]))
+    results = len(get_args(get_type_hints(function)["return"]))
     loaded: dict[tuple[Any, ...], Any] = {}
 
     @wraps(function)
@@ -94,12 +94,13 @@ def _flatten(values: tuple[Any, ...], words: list[int]) -> tuple[Any, ...]:
 
 
 def _load(function: Callable[..., Any], kinds: object, arguments: tuple[Any, ...]) -> Any:
-    key = xxhash.xxh64_hexdigest(_build_key() + repr(kinds).encode())
-    paths = [Path(folder, f"{function.__name__}-{key}.kernel") for folder in _cache_folders()]
+    folder = Path(function.__code__.co_filename).parent
+    key = xxhash.xxh64_hexdigest(_build_key(folder) + repr(kinds).encode())
+    paths = [each / f"{function.__name__}-{key}.kernel" for each in _cache_folders()]
     if code := _read_cached(paths):
         return _link(code)
     _announce()
-    from skytile.images.jpeg.compiling import compile_kernel
+    from skytile.images.kernels.compiling import compile_kernel
 
     compiled = compile_kernel(function, arguments)
     if code := _object_code(compiled.inspect_llvm(), compiled.native_name):
@@ -137,9 +138,10 @@ def _cache_folders() -> list[Path]:
 
 
 @cache
-def _build_key() -> bytes:
-    """All else that the machine code depends on."""
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+def _build_key(folder: Path) -> bytes:
+    """All else that the machine code of a folder's kernels depends on."""
+    paths = (path for each in (folder, Path(__file__).parent) for path in sorted(each.glob("*.py")))
+    sources = [path.read_bytes() for path in paths]
     processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     settings = llvm.get_process_triple(), processor, llvmlite.__version__, CHECKS_BOUNDS
     return b"".join([*sources, repr(settings).encode()])
@@ -147,7 +149,7 @@ def _build_key() -> bytes:
 
 @cache
 def _announce() -> None:
-    print("Compiling the JPEG cutter for this machine, which takes some seconds", file=sys.stderr)
+    print("Compiling image codecs for this machine, which takes some seconds", file=sys.stderr)
 
 
 def _host() -> Any:
