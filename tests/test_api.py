@@ -1,6 +1,9 @@
 """The Python interface, as someone at a prompt meets it."""
 
+import inspect
+import re
 import sys
+from operator import attrgetter
 
 import numpy as np
 import pytest
@@ -34,10 +37,16 @@ def test_a_tile_shows_in_one_line(data):
     assert len(repr(tile)) < 150
 
 
-@pytest.mark.parametrize("loader", ["torch", "ray"])
-def test_a_loader_names_the_extra_that_it_needs(data, loader, monkeypatch):
+def test_the_torch_loader_names_the_extra_that_it_needs(data, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.delitem(sys.modules, f"skytile.loading.{loader}_tiles", raising=False)
+    monkeypatch.delitem(sys.modules, "skytile.loading.torch_tiles", raising=False)
     with pytest.raises(skytile.SkytileError, match=r'pip install "\.\[train\]"') as caught:
-        getattr(data, loader)("train")
+        data.torch("train")
     assert isinstance(caught.value, ImportError)
+
+
+@pytest.mark.parametrize("name", ["Dataset.torch", "Dataset.ray", "Dataset.select", "write"])
+def test_help_describes_every_argument(name):
+    function = attrgetter(name)(skytile)
+    described = re.findall(r"^    (\w+): ", inspect.getdoc(function), re.MULTILINE)
+    assert described == [each for each in inspect.signature(function).parameters if each != "self"]

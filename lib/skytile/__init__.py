@@ -6,10 +6,19 @@ from typing import TYPE_CHECKING, Any
 from skytile.core.errors import SkytileError, StorageError, UsageError
 
 if TYPE_CHECKING:
-    from skytile.api import Dataset, open, predict, tile
+    from skytile.api import Dataset, open, predict, tile, write
 
 __version__ = "0.3.0"
-__all__ = ["Dataset", "SkytileError", "StorageError", "UsageError", "open", "predict", "tile"]
+__all__ = [
+    "Dataset",
+    "SkytileError",
+    "StorageError",
+    "UsageError",
+    "open",
+    "predict",
+    "tile",
+    "write",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,7 @@
 """What `import skytile` offers."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 from skytile.core.extras import train_extra
 from skytile.core.progress import bar, silent
@@ -11,24 +11,121 @@ from skytile.storage import Location, open_store
 
 if TYPE_CHECKING:
     from ray.data import Dataset as RayDataset
+    from torch import dtype as TorchDtype
 
     from skytile.detection.prediction import Predicted
+    from skytile.loading.augmentation import Augmentation
     from skytile.loading.torch_tiles import TorchTiles
     from skytile.pipeline.outcome import Outcome
 
 
 class Dataset(Reader):
-    def torch(self, split: str, **options: Any) -> "TorchTiles":
+    """One snapshot of a dataset, or a selection from it. `skytile.open` gives one.
+
+    `data[i]` and `data[key]` read a tile, and iterating reads them all. `tiles` and `sources` are
+    Arrow tables, and `classes` has the names in the order of their ids.
+    """
+
+    def torch(
+        self,
+        split: str,
+        *,
+        augment: "bool | Augmentation" = False,
+        transform: Callable[..., Any] | None = None,
+        masks: bool | None = None,
+        oriented: bool | None = None,
+        points: bool | None = None,
+        bands: Literal["rgb", "all"] = "rgb",
+        balance: Literal["classes"] | None = None,
+        batch_size: int = 1,
+        training: bool | None = None,
+        seed: int = 0,
+        first_label: int = 0,
+        dtype: "TorchDtype | None" = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> "TorchTiles":
+        """An IterableDataset of `(image, target)`, as torchvision's tv_tensors.
+
+        `image` is (3, height, width), from 0 to 1. `target` has `boxes` (x0, y0, x1, y1 in tile
+        pixels), `labels`, `ignored` and `key`. Give a DataLoader `collate_fn=tiles.collate`.
+
+        Args:
+            split: train, val, test or unlabelled.
+            augment: True for flips and a slight zoom, or an `Augmentation`.
+            transform: A torchvision v2 or Albumentations pipeline, which every label follows; or
+                a function of (image, target), whose result is yielded.
+            masks: Add `masks`, (n, height, width) bytes. A plain box is filled.
+            oriented: Add `corners`, (n, 4, 2). An outline gives its smallest enclosing rectangle.
+            points: Add `points`, (n, 2), NaN for other objects. By default, where a source has any.
+            bands: "all" gives every band in its stored type, unscaled.
+            balance: "classes" repeats the tiles of rare classes.
+            batch_size: The loader's batch size, by which steps are counted and shared out.
+            training: Shuffle, and give all ranks the same number of full batches. The default for
+                train; otherwise each tile comes once, in the stored order.
+            seed: For order, augmentation and transforms. Give all ranks the same one.
+            first_label: The label of class 0. Use 1 where 0 is background, as in Faster R-CNN.
+            dtype: Of images: float32 for RGB by default, and torch.uint8 gives 0 to 255.
+            rank: This process's rank; by default from torch.distributed.
+            world_size: The number of ranks, likewise.
+        """
         with train_extra():
             from skytile.loading.torch_tiles import TorchTiles
 
-        return TorchTiles(self, split, **options)
+        return TorchTiles(
+            self,
+            split,
+            augment=augment,
+            transform=transform,
+            masks=masks,
+            oriented=oriented,
+            points=points,
+            bands=bands,
+            balance=balance,
+            batch_size=batch_size,
+            training=training,
+            seed=seed,
+            first_label=first_label,
+            dtype=dtype,
+            rank=rank,
+            world_size=world_size,
+        )
 
-    def ray(self, split: str, **options: Any) -> "RayDataset":
-        with train_extra():
-            from skytile.loading.ray_tiles import ray_tiles
+    def ray(
+        self,
+        split: str | None = None,
+        *,
+        decode: bool = True,
+        augment: "bool | Augmentation" = False,
+        first_label: int = 0,
+        shuffle: bool | None = None,
+        seed: int = 0,
+    ) -> "RayDataset":
+        """A Ray dataset with a row for each tile. It needs no torch.
 
-        return ray_tiles(self, split, **options)
+        A row has `image`, `boxes` (x0, y0, x1, y1), `labels` and `ignored`, every column of
+        `tiles`, and the other fields of the tile's record.
+
+        Args:
+            split: train, val, test or unlabelled; by default all of them.
+            decode: `image` is (height, width, 3) RGB bytes. With False it is the stored file.
+            augment: True for flips and a slight zoom, or an `Augmentation`.
+            first_label: The label of class 0.
+            shuffle: Take blocks of tiles in a new order in each pass, and augment afresh.
+                The default for train.
+            seed: For order and augmentation.
+        """
+        from skytile.loading.ray_tiles import ray_tiles
+
+        return ray_tiles(
+            self,
+            split,
+            decode=decode,
+            augment=augment,
+            first_label=first_label,
+            shuffle=shuffle,
+            seed=seed,
+        )
 
 
 def open(
@@ -39,6 +136,34 @@ def open(
     """The newest snapshot of a dataset, or an older one by its number or tag."""
     store = open_store(dest, storage_options)
     return Dataset(store, require_snapshot(store, snapshot))
+
+
+def write(
+    tiles: "RayDataset",
+    dest: Location,
+    *,
+    like: Dataset,
+    format: Literal["webdataset", "parquet"] | None = None,
+    shard_size: int | str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Dataset:
+    """Publish a Ray dataset of tiles as the next snapshot of `dest`, and open that.
+
+    Args:
+        tiles: Rows as `Dataset.ray` gives them. Stored bytes are copied, and arrays are encoded.
+            Columns that were added are kept.
+        dest: A new place, or one that only `write` has written to.
+        like: The dataset that the tiles came from, for its classes, sources and recipe.
+        format: Of the shards; by default that of `like`.
+        shard_size: As in "256MB", likewise.
+        storage_options: For `dest`. They go to fsspec.
+    """
+    from skytile.loading.ray_writer import write_tiles
+
+    store = open_store(dest, storage_options)
+    given = {"format": format, "shard_size": shard_size}
+    settings = {name: value for name, value in given.items() if value is not None}
+    return Dataset(store, require_snapshot(store, write_tiles(tiles, store, like, settings)))
 
 
 def tile(source: Location, dest: Location, *, progress: bool = False, **settings: Any) -> "Outcome":

@@ -33,6 +33,8 @@ def test_boxes_follow_their_pixels(seed, device):
     change, target = augmentation.draw(target_of(boxes[:2], boxes[2:]), size, rng)
     changed = change.applied(image.to(device)).cpu()
     assert (changed.shape, changed.dtype) == (image.shape, torch.uint8)
+    without_torch = change.applied_to_array(image.permute(1, 2, 0).numpy())
+    assert np.abs(without_torch - changed.permute(1, 2, 0).float().numpy()).max() <= 2
     assert changed.min() > 0, "no fill pixels"
     channels, expected = [*target.labels, 2], [*target.boxes, target.ignored[0]]
     for plane, box in zip(changed[channels].float(), expected, strict=True):

@@ -5,7 +5,7 @@ import pytest
 
 from skytile.core.errors import UsageError
 from skytile.dataset.snapshot import Shard
-from skytile.loading.order import POOL_BYTES, Order
+from skytile.loading.order import BUFFER_BYTES, Order
 
 
 def shards_of(counts, tile_bytes=100_000, kind="tar"):
@@ -22,8 +22,8 @@ def batches(order, workers, steps=None):
     for worker in range(workers):
         tiles = [
             place
-            for pool in order.pools(steps[worker::workers])
-            for place in zip(pool.shard.tolist(), pool.position.tolist(), strict=True)
+            for buffer in order.buffers(steps[worker::workers])
+            for place in zip(buffer.shard.tolist(), buffer.position.tolist(), strict=True)
         ]
         own = [tiles[at : at + order.batch_size] for at in range(0, len(tiles), order.batch_size)]
         made |= dict(zip(steps[worker::workers], own, strict=True))
@@ -82,9 +82,9 @@ def test_the_shuffle_crosses_shards_and_follows_seed_and_epoch():
 
 def test_a_large_split_is_read_in_long_runs_and_bounded_pools():
     order = Order(shards_of([2500] * 400), True, 32)
-    pool = next(order.pools(range(0, order.steps, 8)))
-    places = np.sort(pool.shard * 10_000 + pool.position)
-    assert len(places) * 100_000 <= POOL_BYTES
+    buffer = next(order.buffers(range(0, order.steps, 8)))
+    places = np.sort(buffer.shard * 10_000 + buffer.position)
+    assert len(places) * 100_000 <= BUFFER_BYTES
     assert np.count_nonzero(np.diff(places) > 1) < len(places) / 30
 
 
@@ -92,3 +92,11 @@ def test_a_large_split_is_read_in_long_runs_and_bounded_pools():
 def test_wrong_options_are_named(wrong):
     with pytest.raises(UsageError, match=next(iter(wrong))):
         Order(shards_of([5]), True, **wrong)
+
+
+def test_repeats_average_out_to_each_tiles_factor_in_epochs_of_one_length():
+    repeats = np.array([1, 1, 1.25, 1, 3.5, 1, 1, 2.25])
+    order = Order(shards_of([3, 5]), training=True, repeats=repeats)
+    assert order.steps == 12
+    seen = Counter(place for [place] in batches(order, 2, range(200 * 12)))
+    assert [seen[place] / 200 for place in sorted(seen)] == pytest.approx(repeats, abs=0.08)

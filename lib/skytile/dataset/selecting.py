@@ -16,7 +16,7 @@ from skytile.dataset.manifests import joined, read_manifests
 from skytile.dataset.selection import Selection, chosen_bytes, chosen_rows, packed
 from skytile.dataset.snapshot import Snapshot
 from skytile.dataset.source_rows import LIGHT
-from skytile.dataset.tile_labels import retallied
+from skytile.dataset.tile_labels import retallied, tallies_of
 from skytile.storage import Store
 
 Names: TypeAlias = str | Iterable[str] | pa.Array | pa.ChunkedArray
@@ -107,9 +107,10 @@ def narrowed(store: Store, snapshot: Snapshot, mask: Bools, chosen: pa.Table) ->
         "tiles": tuple(shard.manifest for shard in shards),
         "sources": tuple(sources),
         "set_aside": {},
+        "overlap": None,  # What it measured is true only of the whole dataset.
         "masks": masks,
     }
     selection = Selection(**structs.asdict(snapshot) | parts)
     sized = [structs.replace(shard, bytes=chosen_bytes(selection, shard)) for shard in shards]
-    rows = retallied(joined(list(sources.values()), LIGHT), chosen, _NOT_SELECTED)
+    rows = retallied(joined(list(sources.values()), LIGHT), tallies_of(chosen), _NOT_SELECTED)
     return structs.replace(selection, counts=count(rows, sized, snapshot.classes))

@@ -1,6 +1,9 @@
 """A snapshot narrowed to some of its tiles. It is never stored."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from msgspec import structs
 
 from skytile.core.arrays import Bools
 from skytile.core.hashing import digest
@@ -31,6 +34,26 @@ def chosen_rows(snapshot: Snapshot, manifest: str) -> Bools | None:
         return None
     count, bits = snapshot.masks[manifest]
     return np.unpackbits(np.frombuffer(bits, np.uint8), count=count).astype(bool)
+
+
+def of_shards(snapshot: Snapshot, shards: Sequence[Shard]) -> Snapshot:
+    """Only what reading these shards takes, which is little enough to send with each task."""
+    tiles = tuple(shard.manifest for shard in shards)
+    checksums = {path: snapshot.checksums[path] for path in tiles}
+    if isinstance(snapshot, Selection):
+        masks = {path: snapshot.masks[path] for path in tiles if path in snapshot.masks}
+        snapshot = structs.replace(snapshot, masks=masks)
+    return structs.replace(
+        snapshot,
+        shards=tuple(shards),
+        tiles=tiles,
+        checksums=checksums,
+        sources=(),
+        retired=(),
+        overlap=None,
+        unread=(),
+        shared_files={},
+    )
 
 
 def chosen_bytes(snapshot: Snapshot, shard: Shard) -> int:

@@ -16,6 +16,9 @@ from skytile.dataset.snapshot import Snapshot
 from skytile.dataset.source_rows import sources_of
 from skytile.storage import Store
 
+# Split, class and number of objects, by source
+Tallies = dict[str, list[tuple[str, int, int]]]
+
 _WINDOW = ("x", "y", "width", "height")
 
 
@@ -56,10 +59,9 @@ def with_columns(table: pa.Table, schema: pa.Schema, **columns: Any) -> pa.Table
     return table
 
 
-def retallied(sources: pa.Table, tiles: pa.Table, reason: str) -> pa.Table:
-    """Rows of the sources manifest, as if these were all the tiles. Objects that this leaves in
+def retallied(sources: pa.Table, tallies: Tallies, reason: str) -> pa.Table:
+    """Rows of the sources manifest, as if the tallied tiles were all. Objects that this leaves in
     no tile are counted as lost for `reason`."""
-    tallies = _tallies(tiles)
     paths = sources["source"].to_pylist()
     tally = [tallies.get(path, []) for path in paths]
     listed = np.array([sum(count for *_, count in each) for each in tally], np.int64)
@@ -78,8 +80,8 @@ def retallied(sources: pa.Table, tiles: pa.Table, reason: str) -> pa.Table:
     )
 
 
-def _tallies(tiles: pa.Table) -> dict[str, list[tuple[str, int, int]]]:
-    """Split, class and number of objects, by source. An object in several tiles counts once."""
+def tallies_of(tiles: pa.Table) -> Tallies:
+    """An object that several tiles list counts once."""
     labels, ids = (tiles[name].combine_chunks() for name in ("labels", "ids"))
     objects = tiles.select(["source", "split"]).take(pc.list_parent_indices(labels))
     objects = objects.append_column("label", labels.flatten()).append_column("id", ids.flatten())

@@ -9,9 +9,10 @@ import msgspec
 
 from skytile.core.objects import DECIMALS, Outline, as_xywh
 from skytile.dataset.sample import Record
+from skytile.dataset.shapes import outlines_of, rectangle
 from skytile.export.ignored import IgnoredPieces
 from skytile.export.layout import Copied, Layout
-from skytile.export.shapes import area_of, outlines_of, rectangle
+from skytile.export.shapes import area_of
 
 # A crowd hides only detections of its own category, so a region of no class is repeated for each.
 # This many cover VisDrone, DOTA and their like in full, and thousands of classes cost no more.

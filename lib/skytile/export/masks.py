@@ -10,7 +10,7 @@ from skytile.core.arrays import Bools
 from skytile.core.objects import Objects, Outline, as_xyxy
 from skytile.core.windows import SLACK_PX
 from skytile.dataset.sample import Record
-from skytile.export.shapes import outlines_of
+from skytile.dataset.shapes import outlines_of
 
 # Pillow rounds a polygon's corners, so a line along it covers the pixels that it only touches.
 _EDGE_PX = 5

@@ -1,7 +1,6 @@
 """A folder holds one kind of shape, whatever each object was labelled with."""
 
 from collections import Counter
-from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +10,6 @@ from skytile.core.arrays import Bools, Floats
 from skytile.core.objects import Outline
 from skytile.dataset.manifests import read_manifest
 from skytile.dataset.reader import Reader
-from skytile.dataset.sample import Record
 
 # The first wins a tie, as it loses the least.
 KINDS = ("polygons", "oriented", "boxes")
@@ -43,34 +41,6 @@ def _outlined(sources: pa.Table) -> Bools:
 def _cornered(sources: pa.Table) -> Bools:
     """Likewise. Corners are eight numbers for each object, which are NaN if it has none."""
     return np.asarray(np.isfinite(pc.list_flatten(sources["label_corners"]).to_numpy()[::8]))
-
-
-def outlines_of(record: Record, kind: str) -> Iterator[Outline]:
-    """Each object as polygons, or as the four corners of an oriented box."""
-    objects = record.objects
-    for i, box in enumerate(objects.bbox):
-        outline = objects.segmentation[i] if objects.segmentation else []
-        corners = objects.corners[i] if objects.corners else []
-        if outline and kind == "polygons":
-            yield outline
-        elif outline and not corners:
-            yield [_oriented_box(outline, record) or rectangle(box)]
-        else:
-            yield [corners or rectangle(box)]
-
-
-def rectangle(xywh: list[float]) -> list[float]:
-    x, y, width, height = xywh
-    return [x, y, x + width, y, x + width, y + height, x, y + height]
-
-
-def _oriented_box(outline: Outline, record: Record) -> list[float]:
-    """Empty for an outline with no area."""
-    import shapely
-
-    box = shapely.oriented_envelope(shapely.multipoints(np.concatenate(outline).reshape(-1, 2)))
-    corners = shapely.get_coordinates(box)[:4].clip(0, (record.width, record.height))
-    return corners.ravel().tolist() if box.area else []
 
 
 def area_of(outline: Outline) -> float:

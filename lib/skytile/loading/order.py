@@ -1,38 +1,39 @@
 """Which tiles each rank and loader worker reads, and when. Arithmetic only, so none need talk.
 
-An epoch lines up the split's tiles in shuffled blocks of neighbours. Each rank takes a stretch of
-that line, and each of its workers a stretch of that, which it reads and shuffles a pool at a time.
+An epoch is a sequence of the split's tiles, in shuffled blocks of neighbours. Each rank takes a
+slice of it, and each of its workers a slice of that, which it reads one shuffle buffer at a time.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from skytile.core.arrays import Ints
+from skytile.core.arrays import Floats, Ints
 from skytile.core.errors import UsageError
 from skytile.dataset.snapshot import Shard
 
-POOL_BYTES = 64 << 20
+BUFFER_BYTES = 64 << 20
 # A block is one ranged read. Parquet is read by whole row groups, so short blocks waste more.
 _BLOCK_BYTES = {"tar": 4 << 20, "parquet": 16 << 20}
 # Neighbours show the same few sources, so a small split is cut finer.
 _BLOCKS_PER_RANK = 256
-# Each use of chance has a stream of its own.
-_BLOCK_ORDER, _POOL_ORDER, _AUGMENTATION = range(3)
+# Each use of randomness has a generator of its own.
+_BLOCK_ORDER, _BUFFER_ORDER, _AUGMENTATION, _REPEATS = range(4)
 
 
-class Pool(NamedTuple):
+class ShuffleBuffer(NamedTuple):
     """Tiles in the order in which they are given out."""
 
     epoch: int
     shard: Ints  # (n,) position among the split's shards
     position: Ints  # (n,) in that shard
-    turn: Ints  # (n,) place in the epoch's line, which seeds the tile's augmentation
+    place: Ints  # (n,) place in the epoch's sequence, which seeds the tile's augmentation
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Order:
     shards: Sequence[Shard]
     training: bool
@@ -40,6 +41,7 @@ class Order:
     seed: int = 0
     rank: int = 0
     world_size: int = 1
+    repeats: Floats | None = None  # how often each tile comes in an epoch, on average; 1 or more
 
     def __post_init__(self) -> None:
         if not 0 <= self.rank < self.world_size:
@@ -47,60 +49,77 @@ class Order:
         if self.batch_size < 1 or self.seed < 0:
             raise UsageError("batch_size must be 1 or more, and seed 0 or more")
 
-    @property
-    def turns(self) -> range:
-        """This rank's stretch. In training the line wraps round, to fill every rank's batches."""
-        total = sum(shard.tiles for shard in self.shards)
+    @cached_property
+    def _tiles(self) -> int:
+        return sum(shard.tiles for shard in self.shards)
+
+    @cached_property
+    def indices(self) -> range:
+        """This rank's slice. In training the sequence wraps round, to fill every rank's batches."""
+        total = self._tiles if self.repeats is None else round(self.repeats.sum())
         if self.training:
             total += -total % (self.batch_size * self.world_size)
         return range(*(total * rank // self.world_size for rank in (self.rank, self.rank + 1)))
 
     @property
     def steps(self) -> int:
-        return -(-len(self.turns) // self.batch_size)
+        return -(-len(self.indices) // self.batch_size)
 
-    def pools(self, steps: range) -> Iterator[Pool]:
+    def buffers(self, steps: range) -> Iterator[ShuffleBuffer]:
         """The tiles of a worker that makes these batches, counted from the start of epoch 0."""
         while steps:
             epoch, first = divmod(steps.start, self.steps)
             count = min(len(steps), len(range(first, self.steps, steps.step)))
-            yield from self._pools(epoch, first, count, workers=steps.step)
+            yield from self._buffers(epoch, first, count, workers=steps.step)
             steps = steps[count:]
 
-    def augmentation_rng(self, epoch: int, turn: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, epoch, _AUGMENTATION, turn])
+    def augmentation_rng(self, epoch: int, index: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, epoch, _AUGMENTATION, index])
 
-    def _pools(self, epoch: int, first: int, count: int, workers: int) -> Iterator[Pool]:
-        """For `count` batches from `first` on. A worker's lane is every `workers`-th batch."""
-        done, lane = divmod(first, workers)
-        stretch = self._stretch(lane, workers)
+    def _buffers(self, epoch: int, first: int, count: int, workers: int) -> Iterator[ShuffleBuffer]:
+        """For `count` batches from `first` on. A worker makes every `workers`-th batch."""
+        done, worker = divmod(first, workers)
+        own = self._worker_indices(worker, workers)
         wanted = range(done * self.batch_size, (done + count) * self.batch_size)
         shard, start, length = self._blocks(epoch).T
         ends = length.cumsum()
-        size = max(1, POOL_BYTES * int(ends[-1]) // sum(shard.bytes for shard in self.shards))
-        for offset in range(wanted.start // size * size, min(wanted.stop, len(stretch)), size):
-            turn = np.array(stretch[offset : offset + size])
+        size = max(1, BUFFER_BYTES * self._tiles // sum(shard.bytes for shard in self.shards))
+        for offset in range(wanted.start // size * size, min(wanted.stop, len(own)), size):
+            index = np.array(own[offset : offset + size])
             if self.training:
-                np.random.default_rng([self.seed, epoch, _POOL_ORDER, turn[0]]).shuffle(turn)
-            turn = turn[max(wanted.start - offset, 0) : wanted.stop - offset]
-            place = turn % ends[-1]  # where the line has wrapped round
+                np.random.default_rng([self.seed, epoch, _BUFFER_ORDER, index[0]]).shuffle(index)
+            index = index[max(wanted.start - offset, 0) : wanted.stop - offset]
+            place = index % ends[-1]  # where the sequence has wrapped round
             block = np.searchsorted(ends, place, side="right")
-            yield Pool(epoch, shard[block], start[block] + place - (ends - length)[block], turn)
+            position = start[block] + place - (ends - length)[block]
+            yield ShuffleBuffer(epoch, shard[block], position, index)
 
-    def _stretch(self, lane: int, workers: int) -> range:
-        """The tiles of batches `lane`, `lane + workers`, ... Only the last batch may be short."""
-        turns = self.turns
-        sizes = [len(range(i, self.steps, workers)) * self.batch_size for i in range(lane + 1)]
-        if (last := (self.steps - 1) % workers) <= lane:
-            sizes[last] -= -len(turns) % self.batch_size
-        return turns[sum(sizes[:-1]) : sum(sizes)]
+    def _worker_indices(self, worker: int, workers: int) -> range:
+        """The tiles of batches `worker`, `worker + workers`, ... Only the last may be short."""
+        indices = self.indices
+        sizes = [len(range(i, self.steps, workers)) * self.batch_size for i in range(worker + 1)]
+        if (last := (self.steps - 1) % workers) <= worker:
+            sizes[last] -= -len(indices) % self.batch_size
+        return indices[sum(sizes[:-1]) : sum(sizes)]
 
     def _blocks(self, epoch: int) -> Ints:
-        limit = sum(shard.tiles for shard in self.shards) // (_BLOCKS_PER_RANK * self.world_size)
-        rows = blocks(self.shards, limit)
+        rows = blocks(self.shards, self._tiles // (_BLOCKS_PER_RANK * self.world_size))
+        if self.repeats is not None:
+            rows = np.concatenate([rows, self._repeated(self.repeats, epoch)])
         if self.training:
             return np.random.default_rng([self.seed, epoch, _BLOCK_ORDER]).permutation(rows)
         return rows
+
+    def _repeated(self, repeats: Floats, epoch: int) -> Ints:
+        """A block for each repeat. Systematic sampling rounds each tile's factor up or down, and
+        unlike a coin for each tile gives every epoch the same length."""
+        ends = (repeats - 1).cumsum()
+        count = round(repeats.sum()) - self._tiles
+        offset = np.random.default_rng([self.seed, epoch, _REPEATS]).random()
+        tile = np.searchsorted(ends, (np.arange(count) + offset) / count * ends[-1], side="right")
+        starts = np.cumsum([0, *(shard.tiles for shard in self.shards)])
+        shard = np.searchsorted(starts, tile, side="right") - 1
+        return np.column_stack([shard, tile - starts[shard], np.ones_like(tile)])
 
 
 def blocks(shards: Sequence[Shard], most_tiles: int) -> Ints:

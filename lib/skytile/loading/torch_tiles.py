@@ -1,29 +1,31 @@
 """One split of a snapshot, as a stream for PyTorch."""
 
-import copy
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
+from typing import Any, Literal
 
 import torch
-from torch import Tensor, distributed
+from torch import distributed
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from skytile.core.errors import SkytileError, UsageError
 from skytile.dataset.reader import Reader
 from skytile.loading.augmentation import Augmentation, as_augmentation
-from skytile.loading.fetching import fetched, split_shards
+from skytile.loading.balance import repeat_factors
+from skytile.loading.batches import PackedBatches, identity
+from skytile.loading.epochs import EpochCounter
+from skytile.loading.fetching import as_read, prefetched, split_shards
 from skytile.loading.order import Order
-from skytile.loading.packing import Batch, Sample, Slabs, collate
-from skytile.loading.parcels import Parcels, as_it_is
-from skytile.loading.samples import Drawn, draw
+from skytile.loading.packing import Batch, Sample, SharedImages, collate
+from skytile.loading.samples import EncodedSample, SampleMaker
+from skytile.loading.tensors import as_image
+from skytile.loading.transforms import pipeline_of
 
 
 class TorchTiles(IterableDataset[Sample]):
-    """Yields `(image, target)`: RGB of (3, height, width), and `boxes`, `labels`, `ignored`, `key`.
-
-    `training` shuffles, and gives all ranks the same number of full batches; it is the default for
-    the train split. Otherwise each tile is seen once. `first_label` is the label of class 0.
-    """
+    """Yields `(image, target)`. `Dataset.torch` makes one, and describes the options."""
 
     collate = staticmethod(collate)
 
@@ -33,53 +35,83 @@ class TorchTiles(IterableDataset[Sample]):
         split: str,
         *,
         augment: bool | Augmentation = False,
+        transform: Callable[..., Any] | None = None,
+        masks: bool | None = None,
+        oriented: bool | None = None,
+        points: bool | None = None,
+        bands: Literal["rgb", "all"] = "rgb",
+        balance: Literal["classes"] | None = None,
         batch_size: int = 1,
         training: bool | None = None,
         seed: int = 0,
         first_label: int = 0,
-        dtype: torch.dtype = torch.float32,
+        dtype: torch.dtype | None = None,
         rank: int | None = None,
         world_size: int | None = None,
     ) -> None:
-        if dtype != torch.uint8 and not dtype.is_floating_point:
-            raise UsageError(f"dtype is {dtype}; use torch.uint8 or a floating-point type")
-        own_rank, own_world_size = place_in_group()
-        self._order = Order(
-            split_shards(reader, split),
-            split == "train" if training is None else training,
-            batch_size,
-            seed,
-            own_rank if rank is None else rank,
-            own_world_size if world_size is None else world_size,
+        self._maker = SampleMaker(
+            store=reader.store,
+            first_label=first_label,
+            augmentation=as_augmentation(augment),
+            transform=None if transform is None else pipeline_of(transform),
+            masks=masks,
+            oriented=oriented,
+            points=points,
+            bands=bands,
+            dtype=torch.float32 if dtype is None and bands == "rgb" else dtype,
         )
-        self._reader = reader
-        self._augmentation = as_augmentation(augment)
-        self._first_label = first_label
-        self._dtype = dtype
-        self._start = torch.zeros(2, dtype=torch.int64)
-        self.set_epoch(0)
+        training = split == "train" if training is None else training
+        if balance not in (None, "classes"):
+            raise UsageError(f"balance is {balance!r}; use 'classes' or None")
+        if balance and not training:
+            raise UsageError("balance repeats tiles, so it needs training=True")
+        self._reader, self._shards = reader, split_shards(reader, split)
+        repeats = repeat_factors(reader, self._shards) if balance else None
+        self._given = rank, world_size
+        self._order = Order(
+            as_read(reader, self._shards), training, batch_size, seed, *self._place(), repeats
+        )
+        self._epochs = EpochCounter()
+
+    def _place(self) -> tuple[int, int]:
+        (rank, world_size), (own_rank, own_size) = self._given, place_in_group()
+        return own_rank if rank is None else rank, own_size if world_size is None else world_size
+
+    def _current_order(self) -> Order:
+        """Lightning starts the process group after its datasets may have been made."""
+        order, (rank, world_size) = self._order, self._place()
+        if place_in_group()[1] > 1 and (rank, world_size) != (order.rank, order.world_size):
+            self._order = replace(order, rank=rank, world_size=world_size)
+        return self._order
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._current_order()  # A spawned worker is in no group, and must be told.
+        return vars(self)
 
     def __len__(self) -> int:
-        return len(self._order.turns)
+        return len(self._current_order().indices)
 
     @property
     def steps_per_epoch(self) -> int:
-        return self._order.steps
+        """Batches in a pass, on this rank."""
+        return self._current_order().steps
 
     def set_epoch(self, epoch: int, step: int = 0) -> None:
-        """Choose the next pass's shuffle, and leave out its first `step` batches unread."""
-        if epoch < 0 or not 0 <= step <= self.steps_per_epoch:
-            raise UsageError(f"epoch must be 0 or more, and step 0 to {self.steps_per_epoch}")
-        # Shared, so that persistent workers see it.
-        self._start.share_memory_().copy_(torch.tensor([epoch, step]))  # type: ignore[no-untyped-call]
+        """Make the next pass this epoch, and leave out its first `step` batches unread.
+
+        Only resuming needs it: in training, each pass is the epoch after the one before.
+        """
+        order = self._current_order()
+        if epoch < 0 or not 0 <= step <= order.steps:
+            raise UsageError(f"epoch must be 0 or more, and step 0 to {order.steps}")
+        self._epochs.set(order.rank if order.world_size > 1 else None, epoch, step)
 
     def __iter__(self) -> Iterator[Sample]:
-        slabs = Slabs(self._order.batch_size, self._dtype)
-        for drawn in self._draw(self._steps()):
-            image = drawn.image()
-            if get_worker_info():
-                image = slabs.copy_of(image)
-            yield self._converted(image), drawn.target_tensors()
+        # No generator, so that a worker counts the pass even if it is never asked for a tile.
+        samples, maker, shared = self._samples(self._begin_pass()), self._maker, None
+        if get_worker_info() and maker.dtype:
+            shared = SharedImages(self._order.batch_size, maker.dtype)
+        return (maker.finished(sample, shared) for sample in samples)
 
     def batches(
         self,
@@ -89,52 +121,55 @@ class TorchTiles(IterableDataset[Sample]):
         decode_on_device: bool = False,
         steps: int | None = None,
     ) -> Iterator[Batch]:
-        """Collated and on `device`: the rest of the epoch, or `steps` that run on into the next.
+        """Lists of images and of targets, on `device`. Quicker than a DataLoader, because pixels
+        stay bytes, or JPEG, until they are there.
 
-        Quicker than a DataLoader, because pixels stay bytes, or JPEG, until they are there.
+        Args:
+            workers: Loader processes.
+            device: Where images and targets end up.
+            decode_on_device: Decode and augment JPEG there. Not with `transform` or all bands.
+            steps: Run on through later epochs for this many batches, with no pause between them.
         """
-        device, chosen = torch.device(device), self._steps(steps)
+        device, chosen, maker = torch.device(device), self._begin_pass(steps), self._maker
+        samples = partial(self._samples, chosen)
         loader = DataLoader(
-            Parcels(partial(self._draw, chosen), self._order.batch_size, decode_on_device),
+            PackedBatches(samples, maker, self._order.batch_size, decode_on_device),
             batch_size=None,
-            collate_fn=as_it_is,
+            collate_fn=identity,
             num_workers=min(workers, len(chosen)),
             pin_memory=device.type == "cuda",
         )
-        for parcel in loader:
-            if isinstance(parcel, SkytileError):
-                raise parcel
-            yield list(map(self._converted, parcel.images(device))), parcel.targets.unpacked(device)
+        for batch in loader:
+            if isinstance(batch, SkytileError):
+                raise batch
+            images = batch.images(device)
+            images = images if maker.transform else map(maker.converted, images)
+            yield list(map(as_image, images)), batch.targets.unpacked(device)
 
-    def _steps(self, count: int | None = None) -> range:
-        epoch, step = self._start.tolist()
-        first = epoch * self.steps_per_epoch + step
-        if count is None or not self.steps_per_epoch:
-            count = self.steps_per_epoch - step
-        return range(first, first + count)
+    def _begin_pass(self, count: int | None = None) -> range:
+        """Its steps, counted from the start of epoch 0."""
+        order = self._current_order()
+        if not order.steps:
+            return range(0)
+        epoch, step = self._epochs.get(order.rank)
+        first = epoch * order.steps + step
+        steps = range(first, first + (order.steps - step if count is None else count))
+        self._epochs.set(order.rank, -(-steps.stop // order.steps) if order.training else epoch)
+        return steps
 
-    def _own_reader(self) -> Reader:
-        # A connection does not survive a fork, and a copy of the store opens its own.
-        return copy.deepcopy(self._reader) if get_worker_info() else self._reader
-
-    def _draw(self, steps: range) -> Iterator[Drawn]:
-        if worker := get_worker_info():
+    def _samples(self, steps: range) -> Iterator[EncodedSample]:
+        order, shards, worker = self._order, self._shards, get_worker_info()
+        # Each epoch may have new workers, which would all warn again.
+        may_warn = steps.start < order.steps and not (worker and worker.id)
+        if worker:
             steps = steps[worker.id :: worker.num_workers]
-        shards = self._order.shards
-        for pool, tiles in fetched(self._own_reader(), shards, self._order.pools(steps)):
-            for tile, shard, turn in zip(tiles, pool.shard, pool.turn, strict=True):
-                rng = self._order.augmentation_rng(pool.epoch, turn)
-                yield draw(
-                    tile,
-                    self._reader.store,
-                    shards[shard],
-                    self._first_label,
-                    self._augmentation,
-                    rng,
-                )
-
-    def _converted(self, image: Tensor) -> Tensor:
-        return image if self._dtype == torch.uint8 else image.to(self._dtype).div_(255)
+        for buffer, tiles in prefetched(self._reader, shards, order.buffers(steps)):
+            for tile, shard, index in zip(tiles, buffer.shard, buffer.place, strict=True):
+                if may_warn and (warning := self._maker.unasked_shapes(tile)):
+                    warnings.warn(warning, stacklevel=1)
+                    may_warn = False
+                rng = order.augmentation_rng(buffer.epoch, index)
+                yield self._maker.encoded(tile, shards[shard], rng)
 
 
 def place_in_group() -> tuple[int, int]:

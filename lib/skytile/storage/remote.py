@@ -1,10 +1,11 @@
 """A folder on any file system that fsspec knows."""
 
+import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import partial
 from posixpath import dirname
 from typing import Any, TypeVar
 
@@ -23,6 +24,7 @@ class RemoteStore(Store):
 
     def __init__(self, url: str, options: Mapping[str, Any] | None = None) -> None:
         self._location = url
+        self._connections: dict[int, tuple[Any, str]] = {}
         self._options = dict(options or {})
         shown = re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", url)
         shown = shown if shown.startswith(("s3", "gs", "gcs")) else shown.partition("?")[0]
@@ -42,9 +44,15 @@ class RemoteStore(Store):
             raise StorageError(f"cannot open {self.url}: {error}") from error
         return files, root.rstrip("/")
 
-    @cached_property
-    def _connection(self) -> tuple[Any, str]:
+    def _new_connection(self) -> tuple[Any, str]:
         return self._connect(self._location, **self._options)
+
+    @property
+    def _connection(self) -> tuple[Any, str]:
+        """A forked process needs its own. It keeps its parent's, as closing that one would hang."""
+        if (process := os.getpid()) not in self._connections:
+            self._connections[process] = self._new_connection()
+        return self._connections[process]
 
     @property
     def _files(self) -> Any:

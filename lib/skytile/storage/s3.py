@@ -38,8 +38,7 @@ class S3Store(RemoteStore):
     def __reduce__(self) -> tuple[Any, ...]:
         return *super().__reduce__(), {"_has_answered": self._has_answered}
 
-    @cached_property
-    def _connection(self) -> tuple[Any, str]:
+    def _new_connection(self) -> tuple[Any, str]:
         client = _CLIENT | self._options.get("config_kwargs", {})
         # Not the whole URL, as fsspec would take the `::` of an ARN for a chain of protocols.
         files, _ = self._connect("s3://", **self._options | {"config_kwargs": client})

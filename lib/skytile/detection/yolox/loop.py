@@ -131,7 +131,9 @@ class _Trainer:
 
     def _split(self, split: str, **options: Any) -> TorchTiles:
         size = -(-self._settings.batch // self._ranks)
-        return TorchTiles(self._reader, split, batch_size=size, dtype=torch.uint8, **options)
+        return TorchTiles(
+            self._reader, split, batch_size=size, dtype=torch.uint8, masks=False, **options
+        )
 
     def _batches(self, tiles: TorchTiles, steps: int | None = None) -> Iterator[Batch]:
         loaders = self._hardware.loaders

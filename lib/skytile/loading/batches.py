@@ -1,6 +1,7 @@
 """Whole batches on their way from a loader worker to a device, in as few bytes as can be."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple, Self
 
@@ -14,28 +15,35 @@ from skytile.images.exif import fetch_from
 from skytile.images.formats.jpeg_segments import FRAMES, segments
 from skytile.loading.augmentation import Change
 from skytile.loading.packing import Packed, PackedTargets
-from skytile.loading.samples import Drawn
+from skytile.loading.samples import EncodedSample, SampleMaker
 
 _ADOBE = 0xEE
 
 
-class Parcel(NamedTuple):
-    data: Packed  # JPEG files if there are changes still to apply, and otherwise finished pixels
+class PackedBatch(NamedTuple):
+    data: Packed  # JPEG files if there are changes still to apply, and otherwise pixels
     changes: list[Change] | None
     targets: PackedTargets
 
     @classmethod
-    def of(cls, batch: Sequence[Drawn], keep_jpeg: bool) -> Self:
-        targets = PackedTargets.of([drawn.target_tensors() for drawn in batch])
-        tiles = [drawn.tile for drawn in batch]
-        if keep_jpeg and all(map(_is_plain_jpeg, tiles)):
+    def of(cls, batch: Sequence[EncodedSample], maker: SampleMaker, keep_jpeg: bool) -> Self:
+        """Without a transform, the pixels are left in their stored type."""
+        if maker.transform:
+            images, finished = zip(*map(maker.finished, batch), strict=True)
+            pixels = Packed.of([image.permute(1, 2, 0) for image in images])
+            return cls(pixels, None, PackedTargets.of(finished))
+        targets = PackedTargets.of([maker.target(sample) for sample in batch])
+        tiles = [sample.tile for sample in batch]
+        if keep_jpeg and maker.bands == "rgb" and all(map(_is_plain_jpeg, tiles)):
             files = [torch.frombuffer(bytearray(tile.data), dtype=torch.uint8) for tile in tiles]
-            return cls(Packed.of(files), [drawn.change for drawn in batch], targets)
-        pixels = Packed.empty(
-            [(tile.record.height, tile.record.width, 3) for tile in tiles], torch.uint8
-        )
-        for room, drawn in zip(pixels.unpacked(), batch, strict=True):
-            room.copy_(drawn.image().permute(1, 2, 0))
+            return cls(Packed.of(files), [sample.change for sample in batch], targets)
+        if maker.bands == "all":
+            pixels = Packed.of([maker.image(sample).permute(1, 2, 0) for sample in batch])
+        else:
+            shapes: list[tuple[int, ...]] = [(*sample.size[::-1], 3) for sample in batch]
+            pixels = Packed.empty(shapes, torch.uint8)
+            for room, sample in zip(pixels.unpacked(), batch, strict=True):
+                room.copy_(maker.image(sample).permute(1, 2, 0))
         return cls(pixels, None, targets)
 
     def images(self, device: torch.device) -> list[Tensor]:
@@ -54,25 +62,26 @@ class Parcel(NamedTuple):
         return list(map(Change.applied, self.changes, images))
 
 
-class Parcels(IterableDataset[Parcel | SkytileError]):
-    def __init__(self, draw: Callable[[], Iterator[Drawn]], size: int, keep_jpeg: bool) -> None:
-        self._draw = draw
-        self._size = size
-        self._keep_jpeg = keep_jpeg
+@dataclass
+class PackedBatches(IterableDataset[PackedBatch | SkytileError]):
+    samples: Callable[[], Iterator[EncodedSample]]
+    maker: SampleMaker
+    batch_size: int
+    keep_jpeg: bool
 
-    def __iter__(self) -> Iterator[Parcel | SkytileError]:
-        stream = self._draw()
+    def __iter__(self) -> Iterator[PackedBatch | SkytileError]:
+        stream = self.samples()
         try:
-            while batch := list(islice(stream, self._size)):
-                yield Parcel.of(batch, self._keep_jpeg)
+            while batch := list(islice(stream, self.batch_size)):
+                yield PackedBatch.of(batch, self.maker, self.keep_jpeg)
         except SkytileError as error:
             # Raised here, its message would reach the user wrapped in the worker's traceback.
             yield error
 
 
-def as_it_is(parcel: object) -> object:
+def identity(batch: object) -> object:
     """In place of the DataLoader's own conversion. A lambda could not be sent to a worker."""
-    return parcel
+    return batch
 
 
 def _is_plain_jpeg(tile: Tile) -> bool:
