@@ -15,7 +15,7 @@ from skytile.images import read_small
 from skytile.overlap.features import Features, find_features
 from skytile.overlap.filters import Grey, blurred, grey_of, resized
 
-VERSION = 1  # of the stored form, and of all that goes into it
+VERSION = 2  # of the stored form, and of all that goes into it
 _PIXELS = 400 * 300
 _LEAST_PX = 320  # of the long side
 _FEATURES = 1000

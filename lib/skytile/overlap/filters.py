@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from skytile.overlap import kernels
+
 Grey = NDArray[np.float32]
 
 
@@ -17,19 +19,18 @@ def resized(grey: Grey, size: tuple[int, int]) -> Grey:
 
 def blurred(grey: Grey, passes: int) -> Grey:
     """Each pass adds a variance of half a pixel squared, and leaves a steady slope as it is."""
-    grey, across = grey.copy(), np.empty(grey.shape, np.float32)
-    for _ in range(passes):
-        # As one long row, which NumPy takes far faster. That spoils only each row's ends.
-        _blur_first_axis(grey.ravel(), across.ravel())
-        across[:, [0, -1]] = grey[:, [0, -1]]
-        _blur_first_axis(across, grey)
-    return grey
+    levels = (grey * kernels.ONE).astype(np.int16, order="C")
+    kernels.blur(levels, np.empty_like(levels), passes)
+    return np.asarray(levels / np.float32(kernels.ONE))
 
 
-def _blur_first_axis(grey: Grey, out: Grey) -> None:
-    """By weights of 1, 2 and 1. In place, as fresh memory costs more than the arithmetic."""
-    inner = np.add(grey[:-2], grey[2:], out=out[1:-1])
-    inner *= 0.5
-    inner += grey[1:-1]
-    inner *= 0.5
-    out[0], out[-1] = grey[0], grey[-1]
+def sample(grey: Grey, points: NDArray[np.complexfloating]) -> Grey:
+    """Bilinear."""
+    height, width = grey.shape
+    x, y = points.real.clip(0, width - 1.01), points.imag.clip(0, height - 1.01)
+    left, top = np.floor(x), np.floor(y)
+    at, flat = (top * width + left).astype(np.int64), grey.ravel()
+    x, y = x - left, y - top
+    upper = flat.take(at) * (1 - x) + flat[1:].take(at) * x
+    lower = flat[width:].take(at) * (1 - x) + flat[width + 1 :].take(at) * x
+    return np.asarray(upper + (lower - upper) * y)

@@ -6,7 +6,7 @@ import numpy as np
 
 from skytile.core.arrays import Floats, Ints
 from skytile.overlap.description import COARSE, DETAIL_SIZE, Description
-from skytile.overlap.features import sample
+from skytile.overlap.filters import sample
 from skytile.overlap.graph import Graph, mapped
 from skytile.overlap.homography import LEAST_MATCHES, Alignment, Matches, match_descriptors, ransac
 from skytile.overlap.keyframes import MOST_SHIFT, shift_of
