@@ -12,7 +12,7 @@ import numpy as np
 
 from skytile.core.blob import MemoryBlob
 from skytile.core.header import Header
-from skytile.labels import LabelIndex, Pairing, read_shared
+from skytile.labels import LabelFile, LabelIndex, Pairing, read_shared
 
 HEADER = Header("jpeg", 4000, 3000)
 IMAGES, BOXES = 10_000, 1_000_000
@@ -47,7 +47,7 @@ def count_objects(pairing, images, shared, read):
 
 def read_coco(path):
     images = [f"{id:05}.jpg" for id in range(IMAGES)]
-    shared = {path.name: read_shared(path.name, MemoryBlob(path.read_bytes()))}
+    shared = {path.name: read_shared(LabelFile(path.name, MemoryBlob(path.read_bytes())))}
     assert count_objects(Pairing(images, [path.name]), images, shared, None) == BOXES
 
 

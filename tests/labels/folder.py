@@ -7,7 +7,9 @@ import pytest
 from skytile.core.blob import MemoryBlob
 from skytile.core.errors import BadFileError
 from skytile.core.header import Header
-from skytile.labels import LabelIndex, Pairing, is_label_file, read_shared
+from skytile.core.recipe import Recipe
+from skytile.core.suffixes import is_video
+from skytile.labels import LabelFile, LabelIndex, Pairing, ReadOptions, is_label_file, read_shared
 from support.scenes import GEOREFERENCE, HEIGHT, WIDTH, as_bytes
 
 FRAME = Header("jpeg", WIDTH, HEIGHT)
@@ -17,12 +19,29 @@ ROW_BOX = (828, 128, 900, 192)
 
 
 class Folder:
-    def __init__(self, files, images=("a.jpg",), *, hint=None, named=False):
+    def __init__(self, files, images=("a.jpg",), *, hint=None, named=False, **settings):
         self.files = {path: as_bytes(data) for path, data in files.items()}
-        self.images = sorted(images)
-        self.pairing = Pairing(self.images, sorted(filter(is_label_file, files)), named)
-        read = {path: read_shared(path, self.blob(path), hint) for path in self.pairing.shared}
-        self.catalogue = LabelIndex(self.pairing, {p: s for p, s in read.items() if s}, hint)
+        self.images = sorted(each for each in images if not is_video(each))
+        videos = sorted(filter(is_video, images))
+        self.options = ReadOptions.of(Recipe(label_format=hint, **settings))
+        self.pairing = Pairing(
+            self.images,
+            sorted(filter(is_label_file, files)),
+            named,
+            videos,
+            self.options.names_images,
+        )
+        read = {path: read_shared(self.file(path)) for path in self.pairing.shared}
+        self.catalogue = LabelIndex(
+            self.pairing, {p: s for p, s in read.items() if s}, self.options
+        )
+
+    def file(self, path):
+        def sidecar(suffix):
+            part = path.rpartition(".")[0] + suffix
+            return self.file(part) if part in self.files else None
+
+        return LabelFile(path, self.blob(path), self.options, sidecar=sidecar)
 
     def blob(self, path):
         return MemoryBlob(self.files[path])

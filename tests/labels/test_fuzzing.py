@@ -7,7 +7,7 @@ import pytest
 
 from labels.folder import Folder
 from skytile.core.errors import BadFileError
-from support.scenes import HEIGHT, SCENES, WIDTH, scene
+from support.scenes import HEIGHT, POINT_SCENES, SCENES, WIDTH, scene
 
 ROUNDS = 150
 TOKENS = (
@@ -29,12 +29,12 @@ def mutated(data, chance):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("name", SCENES)
+@pytest.mark.parametrize("name", SCENES | POINT_SCENES)
 def test_a_damaged_file_gives_labels_or_a_message(name):
     image, files = scene(name)
     chance = random.Random(name)
     messages = []
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS // 5 if name.startswith(("shapefile", "geopackage")) else ROUNDS):
         path = chance.choice(list(files))
         folder = Folder({**files, path: mutated(files[path], chance)}, [image])
         try:
@@ -48,5 +48,7 @@ def test_a_damaged_file_gives_labels_or_a_message(name):
             assert (xyxy[:, 2:] <= (WIDTH, HEIGHT)).all()
             assert ((category >= 0) | labels.objects.ignored).all()
             assert (category < len(labels.names)).all()
+            if (marked := labels.objects[labels.objects.is_point]).points is not None:
+                assert ((marked.points >= 0) & (marked.points < (WIDTH, HEIGHT))).all()
     assert messages
     assert all(message.startswith(tuple(files)) and len(message) < 500 for message in messages)

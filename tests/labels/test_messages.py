@@ -8,7 +8,7 @@ import pytest
 from labels.folder import FRAME, ROW, ROW_BOX, Folder, cases
 from skytile.core.errors import StorageError
 from skytile.core.header import Header
-from skytile.labels import LABEL_FORMATS, LabelIndex, Pairing, read_shared
+from skytile.labels import LABEL_FORMATS, LabelFile, LabelIndex, Pairing, read_shared
 from support.scenes import coco, geojson, labelme, on_map, parquet, ring, voc
 
 BBOX = {"bbox": [10, 20, 30, 40]}
@@ -39,7 +39,7 @@ def yolo(row, **others):
         "nan": (yolo("0 nan .5 .1 .1"), "a.txt:2:", "numbers"),
         "nan in an outline": (yolo("0 .1 .1 .2 nan .3 .3"), "a.txt:2:", "numbers"),
         "negative width": (yolo("0 .5 .5 -.1 .1"), "a.txt:2:", "ends before it starts"),
-        "only points": ({"a.txt": "0 .5 .5 0 0\n0 .2 .2 0 0"}, "a.txt:1:", "may be a point"),
+        "only lines": ({"a.txt": "0 .5 .5 0 .1\n0 .2 .2 .1 0"}, "a.txt:1:", "no area"),
         "sizes under the headings of corners": (
             {"t.csv": HEADING + "a,1,1,9,9,car\n" + "b,500,300,9,9,car\n" * 20},
             "t.csv:",
@@ -89,7 +89,7 @@ def yolo(row, **others):
         "empty coco": ({"annotations.json": ""}, "annotations.json:1:", "JSON"),
         "deep json": ({"labels.json": '{"a":' + "[" * 100_000}, "labels.json:", "nested"),
         "all outside": ({"c.json": coco([{"bbox": [7e5, 3e6, 5, 5]}])}, "c.json", "outside"),
-        "labelme points": ({"a.json": labelme([("point", "a", [[1, 1]])])}, "a.json:", "points"),
+        "labelme lines": ({"a.json": labelme([("line", "a", [[1, 1]] * 2)])}, "a.json:", "lines"),
         "labelme cuboid": ({"a.json": labelme([("cuboid", "a", [[1, 1]])])}, "shape 1:", "cuboid"),
         "no georeference": ({"a.geojson": geojson([("a", ring(0, 0, 1, 1))])}, "a.geo", "GeoTIFF"),
         "table backwards": ({"t.csv": f"{HEADING}\na,50,1,10,9,car"}, "t.csv:3:", "ends before"),
@@ -105,16 +105,17 @@ def yolo(row, **others):
             "576x320",
             "1152x640",
         ),
-        "no heading": ({"t.csv": "a.jpg,1,1,9,9,car"}, "t.csv:1:", "head them"),
-        "strange headings": ({"t.csv": "bild;l;o;r;u\na.jpg;1,5;1;9;9"}, "t.csv:1:", "head them"),
-        "points": ({"t.csv": "image,x,y,species\na.jpg,1,1,cow"}, "t.csv:1:", "no box"),
+        "no heading": ({"t.csv": "a.jpg,1,1,9,9,car"}, "t.csv:1:", "'a.jpg,1,1,9,9,car'"),
+        "strange headings": ({"t.csv": "bild;l;o;r;u\na.jpg;1,5;1;9;9"}, "t.csv:1:", "image=bild"),
+        "points or boxes": ({"t.csv": "image,x,y,b,hoehe\na.jpg,1,1,9,9"}, "t.csv:2:", "x=x,y=y"),
+        "points in degrees": ({"t.csv": "image,x,y\na,8.1,50.1\na,8.2,50.1"}, "t.csv:", "degrees"),
         "damaged parquet": ({"t.parquet": parquet(a=[1])[:-9]}, "t.parquet:", "Parquet"),
-        "label studio's own": (
-            {"export.json": json.dumps([{"annotations": [], "data": {}}])},
+        "a task with no image": (
+            {"export.json": json.dumps([{"annotations": [{"result": []}], "data": {}}])},
             "export.json:",
-            "export the labels as COCO",
+            "names no image",
         ),
-        "cvat's own": (
+        "xml of another tool": (
             {"annotations.xml": "<annotations/>"},
             "annotations.xml:",
             "no label format",
@@ -122,7 +123,13 @@ def yolo(row, **others):
         "keras rows": ({"_annotations.txt": "a.jpg 1,1,9,9,0"}, "_annotations.txt:", "no label"),
         "supervisely": ({"a.jpg.json": '{"objects": []}'}, "a.jpg.json:", "no label format"),
         "spreadsheet": ({"labels.xlsx": "PK"}, "labels.xlsx:", "CSV"),
-        "shapefile": ({"trees.shp": "x"}, "trees.shp:", "ogr2ogr"),
+        "flatgeobuf": ({"trees.fgb": "x"}, "trees.fgb:", "ogr2ogr"),
+        "a list of files as a geopackage": ({"t.gpkg": "<OGRVRTDataSource/>"}, "t.gpkg:", "start"),
+        "objects under other tags": (
+            {"a.xml": voc([]).replace("\n", "<outputs><item><x1>5</x1></item></outputs>", 1)},
+            "a.xml:",
+            "<outputs>",
+        ),
     },
 )
 def test_message(files, where, cause):
@@ -137,8 +144,8 @@ def test_message(files, where, cause):
         "elsewhere": (geojson([("a", ring(0, 0, 9, 9))]), "no feature lies on the image"),
         "a path for a crs": (geojson([("a", ring(0, 0, 9, 9))], crs="../a.prj"), "EPSG code"),
         "unknown code": (geojson([("a", ring(0, 0, 9, 9))], crs="EPSG:1"), "reprojected"),
-        "points": (
-            geojson([("a", on_map(ring(0, 0, 9, 9)))]).replace("Polygon", "Point"),
+        "lines": (
+            geojson([("a", on_map(ring(0, 0, 9, 9)))]).replace("Polygon", "MultiLineString"),
             "buffer",
         ),
     },
@@ -277,7 +284,9 @@ class Endless:
 )
 def test_a_file_past_a_limit_is_refused_without_being_held(path, blob, limit):
     pairing = Pairing(["a.jpg"], [path])
-    catalogue = LabelIndex(pairing, {each: read_shared(each, blob) for each in pairing.shared})
+    catalogue = LabelIndex(
+        pairing, {each: read_shared(LabelFile(each, blob)) for each in pairing.shared}
+    )
     problem = catalogue.request("a.jpg").resolve(FRAME, lambda _: blob).problem
     assert problem.startswith(f"{path}: is over the limit of {limit}")
 

@@ -162,7 +162,7 @@ def table(text):
         "visdrone, trailing comma": ({"a.txt": "10,20,30,40,1,4,0,0,"}, [CAR]),
         "visdrone, from a spreadsheet": ({"a.txt": '"10",20.0,30,40,1.0,4.0,0,0\n,,,'}, [CAR]),
         "labelme, circle": (
-            {"a.json": labelme([("circle", "a", [[50, 50], [53, 54]]), ("point", "b", [[1, 1]])])},
+            {"a.json": labelme([("circle", "a", [[50, 50], [53, 54]]), ("line", "b", [[1, 1]])])},
             [("a", 45, 45, 55, 55)],
         ),
         "labelme, grouped parts": (

@@ -5,6 +5,7 @@ true objects. A layout is either read exactly, or its file is named with a true 
 """
 
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -15,44 +16,46 @@ from PIL import Image
 
 import skytile
 from skytile.commands.tile_summary import summary
+from skytile.core.objects import as_xywh
 from support.flights import source_rows
 
 CASES = Path(__file__).parent / "cases"
 READ = None
+COLUMNS = "--columns"  # read with the value that the message suggests
 # For a layout that is not read: the file that the output must name, and its reason.
 EXPECTED = {
     "auair-json": ("annotations.json", "no label format that is read"),
-    "carpk-corners": ("Annotations/a.txt:1", "in pixels, so it is not YOLO"),
+    "carpk-corners": ("Annotations/a.txt:1", "'100 200 140 230 1'", COLUMNS),
     "coco-bbox-as-text": ("refined.json, annotation 1", "bbox"),
     "coco-camera-traps-empty": READ,
     "coco-ignore-category": READ,
     "coco-rotated-five": ("instances.json, annotation 1", "may be an angle"),
-    "createml-json": ("_annotations.createml.json", "no label format that is read"),
+    "createml-json": READ,
     "dior-r-corners": ("Annotations/a.xml", "is not Pascal VOC"),
     "dji-band-siblings": ("0001_MS_G.TIF", "another band of a labelled shot"),
     "fair1m-xml": ("labelXml/a.xml", "is not Pascal VOC"),
     "folder-dior-layout": READ,
-    "geojson-layer-per-class": ("tree.geojson", "every object's class"),
+    "geojson-layer-per-class": READ,
     "geojson-pixels-by-image": ("annotations_2020.geojson", "pixel coordinates"),
-    "geojson-world-file": ("field.geojson", "world files are not read"),
+    "geojson-world-file": READ,
     "labelbox-json": ("export.json", "no label format that is read"),
     "list-tabs-one-line-per-image": ("dataset1_annotation.txt", "no label format that is read"),
     "list-yolo-keras": ("_annotations.txt", "no label format that is read"),
     "masks-png": ("masks/a.png", "is a label mask"),
     "mot-csv-per-video": ("v1.csv", "tracks of a video"),
-    "mot-gt-txt": ("gt.txt", "tracks of a video"),
-    "mot-visdrone-video": ("s1.txt", "tracks of a video"),
-    "points-beside-box-flight": ("south/animals.csv", "has points"),
-    "points-csv-herdnet": ("train.csv", "has points"),
-    "points-csv-label-geometry": ("trees.csv", "is a point"),
-    "points-csv-no-heading": ("training_animals.csv", "Points are not read"),
-    "points-dotdotgoose-csv": ("points.csv", "has points"),
-    "points-dotdotgoose-pnt": ("survey.pnt", "DotDotGoose's points"),
-    "points-geojson-layer": ("nests.geojson", "only points"),
+    "mot-gt-txt": READ,
+    "mot-visdrone-video": READ,
+    "points-beside-box-flight": READ,
+    "points-csv-herdnet": READ,
+    "points-csv-label-geometry": READ,
+    "points-csv-no-heading": ("training_animals.csv", "'a,120,215'", COLUMNS),
+    "points-dotdotgoose-csv": READ,
+    "points-dotdotgoose-pnt": READ,
+    "points-geojson-layer": READ,
     "soda-a-json": ("Annotations/train/a.json", "cannot read 'images'"),
-    "table-no-heading": ("annotations.csv", "head them as what they are"),
-    "table-x-column-y-row": ("Bounding Box Label.csv", "head them as what they are"),
-    "ultralytics-ndjson": ("herd.ndjson", "no label format that is read"),
+    "table-no-heading": ("annotations.csv", "'a.jpg,100,200,140,230,cow'", COLUMNS),
+    "table-x-column-y-row": ("Bounding Box Label.csv", "x(column)", COLUMNS),
+    "ultralytics-ndjson": READ,
     "yolo-all-files-empty": ("obj_train_data/a.jpg", "every label file that was read is empty"),
     "yolo-angle-column": ("labels/a.txt:1", "90, is no confidence and may be an angle"),
     "yolo-renamed-label-file": ("labels/plot_1.txt", "no image of its name"),
@@ -83,15 +86,14 @@ def build(case, source):
 
 def objects_in(dest):
     data = skytile.open(dest)
-    return [
-        [source.path, data.classes[category], x0, y0, x1 - x0, y1 - y0]
-        for source in data.records()
-        if source.in_use and (objects := data.objects_of(source))
-        for category, (x0, y0, x1, y1), ignored in zip(
-            objects.category, objects.xyxy.round().tolist(), objects.ignored, strict=True
-        )
-        if not ignored
-    ]
+    found = []
+    for source in data.records():
+        objects = data.objects_of(source) if source.in_use else ()
+        for row in range(len(objects)):
+            place = objects.points[row] if objects.is_point[row] else as_xywh(objects.xyxy)[row]
+            if not objects.ignored[row]:
+                found.append([source.path, data.classes[objects.category[row]], *place.round()])
+    return found
 
 
 @pytest.mark.parametrize("name", sorted(case.name for case in CASES.iterdir()))
@@ -120,3 +122,7 @@ def test_a_layout_is_read_or_named(tmp_path, name):
     for output in (said, str(strict.value)):
         assert all(part in output for part in EXPECTED[name]), output
         assert not any(part in output for part in MISLEADING), output
+    if COLUMNS in EXPECTED[name]:
+        columns = shlex.split(said.partition(COLUMNS)[2].partition(". ")[0])[0]
+        skytile.tile(source, dest, strict=True, columns=columns, **settings)
+        assert sorted(objects_in(dest)) == sorted(truth)

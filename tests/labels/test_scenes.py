@@ -3,7 +3,7 @@ import codecs
 import pytest
 
 from labels.folder import Folder
-from support.scenes import BOXES, SCENES, scene
+from support.scenes import BINARY, BOXES, SCENES, scene
 
 SAVED = {
     "clean": lambda data: data,
@@ -18,7 +18,7 @@ SAVED = {
 def test_every_format_gives_the_same_objects_however_it_is_saved(name):
     image, files = scene(name)
     for save in SAVED.values():
-        saved = {p: data if p.endswith(".parquet") else save(data) for p, data in files.items()}
+        saved = {p: data if p.endswith(BINARY) else save(data) for p, data in files.items()}
         folder = Folder(saved, [image])
         assert folder.boxes() == BOXES
         assert folder.labels().objects.id.tolist() == list(range(len(BOXES)))
@@ -30,11 +30,9 @@ def test_every_format_gives_the_same_objects_however_it_is_saved(name):
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
 def test_another_encoding_is_read_or_named(name, encoding):
     image, files = scene(name)
-    saved = {
-        p: d if p.endswith(".parquet") else d.decode().encode(encoding) for p, d in files.items()
-    }
+    saved = {p: d if p.endswith(BINARY) else d.decode().encode(encoding) for p, d in files.items()}
     folder = Folder(saved, [image])
-    if name.startswith(("voc", "parquet")):
+    if name.startswith(("voc", "cvat", "parquet", "shapefile", "geopackage")):
         assert folder.boxes() == BOXES
     else:
         assert "save it as UTF-8" in folder.message()

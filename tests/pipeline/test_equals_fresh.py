@@ -5,7 +5,7 @@ import os
 import pytest
 
 import skytile
-from skytile.pipeline import label_files, scan
+from skytile.labels import reading
 from support.flights import SMALL, contents, flight, picture, put, source_rows, yolo
 
 ALL_TRAIN = {"split": "train=1"}
@@ -110,8 +110,7 @@ def test_a_new_recipe_while_a_flight_waits(site):
 
 def test_a_newer_reader_reads_labels_again_and_cuts_nothing(site, monkeypatch):
     site.tile()
-    for module in (label_files, scan):
-        monkeypatch.setattr(module, "READER_VERSION", module.READER_VERSION + 1)
+    monkeypatch.setattr(reading, "READER_VERSION", reading.READER_VERSION + 1)
     assert site.tile().shards_written == 0
     assert {path for path in site.reads if path.endswith(".txt")} == set(site.reads)
     assert len(set(site.reads)) == 22

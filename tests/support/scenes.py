@@ -2,6 +2,8 @@
 
 import io
 import json
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -83,6 +85,69 @@ def parquet(**columns):
     return buffer.getvalue()
 
 
+def cvat(body, meta="<task><mode>annotation</mode></task>"):
+    return f"<annotations>\n<version>1.1</version>\n<meta>{meta}</meta>\n{body}</annotations>\n"
+
+
+def cvat_image(shapes, name="a.jpg"):
+    return f'<image id="0" name="{name}" width="{WIDTH}" height="{HEIGHT}">\n{shapes}</image>\n'
+
+
+def cvat_box(name, x0, y0, x1, y1, more=""):
+    return f'<box label="{name}" xtl="{x0}" ytl="{y0}" xbr="{x1}" ybr="{y1}" {more}></box>'
+
+
+def cvat_video(tracks, video="v.mp4"):
+    """Tracks are a class and their shapes' XML."""
+    body = "".join(f'<track id="0" label="{name}">\n{shapes}</track>\n' for name, shapes in tracks)
+    return cvat(body, f"<task><mode>interpolation</mode><source>{video}</source></task>")
+
+
+def percent(*values):
+    return [value * 100 / (WIDTH, HEIGHT)[index % 2] for index, value in enumerate(values)]
+
+
+def region(kind, name, **value):
+    size = {"original_width": WIDTH, "original_height": HEIGHT}
+    return {"type": f"{kind}labels", **size, "value": {**value, f"{kind}labels": [name]}}
+
+
+def rectangle_region(name, *box, **more):
+    sides = dict(zip(("x", "y", "width", "height"), percent(*_xywh(*box)), strict=True))
+    return region("rectangle", name, **sides, **more)
+
+
+def label_studio(*annotations, image="/data/upload/7/3f9a01bc-a.jpg"):
+    """Each annotation is a list of results."""
+    listed = [each if isinstance(each, dict) else {"result": each} for each in annotations]
+    return json.dumps([{"id": 1, "annotations": listed, "data": {"image": image}}], indent=1)
+
+
+def gis(name, layers, crs=GEOREFERENCE.crs):
+    """The files of a shapefile or GeoPackage. Layers are shapely geometries, and any classes."""
+    import shapely
+    from pyogrio.raw import write
+
+    with tempfile.TemporaryDirectory() as folder:
+        for layer, (shapes, classes) in layers.items():
+            columns = ([np.array(classes, object)], ["class"]) if classes else ([], [])
+            about = {"layer": layer, "crs": crs, "geometry_type": shapes[0].geom_type}
+            write(f"{folder}/{name}", shapely.to_wkb(shapes), *columns, **about)
+        return {file.name: file.read_bytes() for file in sorted(Path(folder).iterdir())}
+
+
+def geojson_points(points):
+    features = [
+        {
+            "type": "Feature",
+            "properties": {"class": name} if name else {},
+            "geometry": {"type": "Point", "coordinates": on_map([point])[0]},
+        }
+        for name, *point in points
+    ]
+    return json.dumps({**json.loads(geojson([])), "features": features})
+
+
 def run_lengths(pixels):
     return {**(rle := mask.encode(np.asfortranarray(pixels))), "counts": rle["counts"].decode()}
 
@@ -155,6 +220,59 @@ def _voc_with_polygons():
 
 def _yolo_pose(name, x0, y0, x1, y1):
     return _joined(_yolo(name, x0, y0, x1, y1), x0 / WIDTH, y0 / HEIGHT, x1 / WIDTH, y1 / HEIGHT)
+
+
+def _layers(name):
+    import shapely
+
+    shapes = [shapely.Polygon(on_map(ring(*box))) for _, *box in BOXES]
+    return gis(name, {"cars": (shapes, [box[0] for box in BOXES])})
+
+
+def _createml():
+    annotations = [
+        {
+            "label": name,
+            "coordinates": {
+                "x": (x0 + x1) / 2,
+                "y": (y0 + y1) / 2,
+                "width": x1 - x0,
+                "height": y1 - y0,
+            },
+        }
+        for name, x0, y0, x1, y1 in BOXES
+    ]
+    return json.dumps([{"image": "a.jpg", "annotations": annotations}], indent=1)
+
+
+def _ndjson():
+    rows = [list(map(float, _yolo(*box).split())) for box in BOXES]
+    dataset = {"type": "dataset", "task": "detect", "class_names": dict(enumerate(NAMES))}
+    image = {"type": "image", "file": "a.jpg", "annotations": {"boxes": rows}}
+    return f"{json.dumps(dataset)}\n{json.dumps(image)}\n"
+
+
+def _cvat_polygon(name, *box):
+    points = ";".join(_joined(*point, separator=",") for point in ring(*box))
+    return f'<polygon label="{name}" points="{points}"/>'
+
+
+def _cvat_mask(name, *box):
+    x, y, width, height = _xywh(*box)
+    place = f'left="{x}" top="{y}" width="{width}" height="{height}"'
+    return f'<mask label="{name}" rle="0, {width * height}" {place}/>'
+
+
+def _short_form():
+    results = [rectangle_region(*box) for box in BOXES]
+    values = [
+        each["value"] | {"original_width": WIDTH, "original_height": HEIGHT} for each in results
+    ]
+    return json.dumps([{"image": "a.jpg", "label": values, "annotator": 1, "annotation_id": 1}])
+
+
+def _track_row(name, *box, flags):
+    return _joined(1, 7, *_xywh(*box), 1, *flags, separator=",")
 
 
 _CLASSES = "car\nbus\n"
@@ -254,6 +372,51 @@ SCENES = {
         lambda: {"cars.csv": _table("image,geometry,class", lambda *b: [f'"{ring(*b)}"'])},
     ),
     "table of wkt": ("a.jpg", lambda: {"cars.csv": _table("file,wkt,class", _wkt, "D:\\x\\a.jpg")}),
+    "cvat boxes": ("images/a.jpg", lambda: {"annotations.xml": cvat(cvat_image(_lines(cvat_box)))}),
+    "cvat polygons": ("a.jpg", lambda: {"cars.xml": cvat(cvat_image(_lines(_cvat_polygon)))}),
+    "cvat masks": ("a.jpg", lambda: {"a.xml": cvat(cvat_image(_lines(_cvat_mask)))}),
+    "cvat tracks": (
+        "images/frame_000000.png",
+        lambda: {
+            "annotations.xml": cvat_video(
+                (box[0], cvat_box(*box, 'frame="0"') + cvat_box(*box, 'frame="1" outside="1"'))
+                for box in BOXES
+            )
+        },
+    ),
+    "label studio boxes": (
+        "a.jpg",
+        lambda: {"project-7.json": label_studio([rectangle_region(*box) for box in BOXES])},
+    ),
+    "label studio polygons": (
+        "a.jpg",
+        lambda: {
+            "project-7.json": label_studio(
+                [region("polygon", n, points=[percent(*p) for p in ring(*b)]) for n, *b in BOXES],
+                image="/data/local-files/?d=a.jpg",
+            )
+        },
+    ),
+    "label studio in short": ("a.jpg", lambda: {"project-7.json": _short_form()}),
+    "createml": ("a.jpg", lambda: {"_annotations.createml.json": _createml()}),
+    "ndjson": ("images/a.jpg", lambda: {"cars.ndjson": _ndjson()}),
+    "mot": (
+        "img1/000001.jpg",
+        lambda: {
+            "gt/gt.txt": _lines(lambda n, *b: _track_row(n, *b, flags=(NAMES.index(n) + 1, 0.5))),
+            "gt/labels.txt": _CLASSES,
+        },
+    ),
+    "visdrone video": (
+        "sequences/uav01/0000001.jpg",
+        lambda: {
+            "annotations/uav01.txt": _lines(
+                lambda n, *b: _track_row(n, *b, flags=(_VISDRONE[n], 0, 1))
+            )
+        },
+    ),
+    "shapefile": ("a.tif", lambda: _layers("cars.shp")),
+    "geopackage": ("a.tif", lambda: _layers("cars.gpkg")),
     "parquet": (
         "a.jpg",
         lambda: {
@@ -267,9 +430,86 @@ SCENES = {
 }
 
 
+POINTS = [("car", 600.25, 100.5), ("bus", 640, 300), ("car", 3, 630), ("bus", 1151.5, 0)]
+
+
+def _points(row, heading=""):
+    return heading + "".join(f"{row(*point)}\n" for point in POINTS)
+
+
+def _point_layers():
+    import shapely
+
+    shapes = [shapely.Point(*on_map([point])) for _, *point in POINTS]
+    return gis("cars.gpkg", {"cars": (shapes, [point[0] for point in POINTS])})
+
+
+def _dotdotgoose():
+    marked = {n: [{"x": x, "y": y} for name, x, y in POINTS if name == n] for n in NAMES}
+    return json.dumps({"classes": NAMES, "points": {"a.jpg": marked, "b.jpg": {}}}, indent=1)
+
+
+def _coco_points(annotation):
+    return coco([{"category_id": NAMES.index(n) + 1, **annotation(*p)} for n, *p in POINTS])
+
+
+# The same for a scene of points.
+POINT_SCENES = {
+    "table of points": (
+        "a.jpg",
+        lambda: {"cars.csv": _points(lambda n, x, y: f"a.jpg,{x},{y},{n}", "images,x,y,species\n")},
+    ),
+    "table of wkt points": (
+        "a.jpg",
+        lambda: {
+            "cars.csv": _points(lambda n, x, y: f"a,POINT ({x} {y}),{n}", "image,wkt,label\n")
+        },
+    ),
+    "geojson points": ("a.tif", lambda: {"cars.geojson": geojson_points(POINTS)}),
+    "geopackage points": ("a.tif", _point_layers),
+    "labelme points": (
+        "a.jpg",
+        lambda: {"a.json": labelme([("point", n, [p]) for n, *p in POINTS])},
+    ),
+    "cvat points": (
+        "a.jpg",
+        lambda: {
+            "annotations.xml": cvat(
+                cvat_image(_points(lambda n, x, y: f'<points label="{n}" points="{x},{y}"/>'))
+            )
+        },
+    ),
+    "label studio points": (
+        "a.jpg",
+        lambda: {
+            "project-7.json": label_studio(
+                [
+                    region("keypoint", n, x=percent(*p)[0], y=percent(*p)[1], width=0.2)
+                    for n, *p in POINTS
+                ]
+            )
+        },
+    ),
+    "dotdotgoose": ("a.jpg", lambda: {"survey.pnt": _dotdotgoose()}),
+    "coco boxes of no size": (
+        "a.jpg",
+        lambda: {"c.json": _coco_points(lambda *p: {"bbox": [*p, 0, 0]})},
+    ),
+    "coco points": (
+        "a.jpg",
+        lambda: {"c.json": _coco_points(lambda *p: {"bbox": [0, 0, 9, 9], "point": p})},
+    ),
+    "yolo boxes of no size": (
+        "a.jpg",
+        lambda: {"a.txt": _points(lambda n, *p: _yolo(n, *p, *p)), "classes.txt": _CLASSES},
+    ),
+}
+BINARY = (".parquet", ".gpkg", ".shp", ".shx", ".dbf", ".prj", ".cpg")
+
+
 def scene(name):
     """The image's path, and the label files as bytes."""
-    image, write = SCENES[name]
+    image, write = (SCENES | POINT_SCENES)[name]
     return image, {path: as_bytes(data) for path, data in write().items()}
 
 

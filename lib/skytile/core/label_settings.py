@@ -54,7 +54,9 @@ def column_roles(text: str | None) -> ColumnRoles:
     used = [role for role in roles if role != _SKIPPED]
     placing = set(used).difference(_NAMING_ROLES)
     known = {role for each in GEOMETRY_ROLES.values() for role in each}
-    if len(set(used)) < len(used) or not placing <= known or any(headings) != all(headings or [0]):
+    if len(set(used)) < len(used) or not placing <= known:
+        raise ValueError
+    if "=" in (text or "") and not all(headings):
         raise ValueError
     # A heading's own `width` and `height`, or its whole box, need not be named again.
     implied = (set(), {"width", "height"}) if any(headings) else (set(),)

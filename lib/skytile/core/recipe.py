@@ -7,11 +7,18 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from skytile.core.errors import UsageError
-from skytile.core.label_settings import LABEL_FORMATS
+from skytile.core.label_settings import (
+    LABEL_FORMATS,
+    POINT_SIZE_PX,
+    as_typed,
+    column_roles,
+    point_sizes,
+)
 from skytile.core.settings import (
     BYTES,
     SWITCH,
     Kind,
+    Parser,
     items,
     number,
     one_of,
@@ -80,6 +87,16 @@ def _renames(value: Any) -> dict[str, str]:
 
 def _names(value: Any) -> tuple[str, ...]:
     return tuple(sorted(set(map(str, items(value))) - {""}))
+
+
+def _as_typed(check: Parser) -> Parser:
+    """Kept as text, which a snapshot records as it is."""
+
+    def parse(value: Any) -> str:
+        check(text := as_typed(value))
+        return text
+
+    return parse
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,6 +178,25 @@ class Recipe:
         Kind(optional(one_of(*LABEL_FORMATS).parse), "NAME", ", ".join(LABEL_FORMATS)),
         None,
         "For labels that can be read two ways.",
+    )
+    columns: str | None = setting(
+        Kind(
+            optional(_as_typed(column_roles)),
+            "ROLE,...|ROLE=HEADING,...",
+            "each role once, as in image,xmin,ymin,xmax,ymax,class or image=FILE,x=col,y=row. The "
+            "others are left, top, x_center, y_center, width, height, frame, and _ to pass over",
+        ),
+        None,
+        "What the columns of a table or a text file are.",
+    )
+    point_size: str = setting(
+        Kind(
+            _as_typed(point_sizes),
+            "PX|METRES",
+            "pixels or ground, as in 32, 0.8m or cow=2m,sheep=1m",
+        ),
+        POINT_SIZE_PX,
+        "Side of the box around a point.",
     )
     missing_labels: Literal["unlabelled", "empty"] = setting(
         one_of("unlabelled", "empty"),

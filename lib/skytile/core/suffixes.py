@@ -14,6 +14,29 @@ UNSUPPORTED = (
 VIDEOS = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".mts", ".ts", ".webm", ".mpg", ".mpeg", ".wmv")
 ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst")
 
+SHAPEFILE_PARTS = (".shx", ".dbf", ".cpg", ".prj")
+# Files that belong to the one of the same name: those, world files, and a video's telemetry.
+SIDECARS = (
+    *(*SHAPEFILE_PARTS, ".aux.xml", ".srt", ".wld"),
+    *(".jgw", ".jpgw", ".jpegw", ".pgw", ".pngw", ".tfw", ".tifw", ".tiffw", ".bpw", ".bmpw"),
+)
+
+
+def is_sidecar(path: str) -> bool:
+    return path.lower().endswith(SIDECARS)
+
+
+def frame_name(video: str, number: int) -> str:
+    return f"{video}#{number:06d}"
+
+
+def split_frame(source: str) -> tuple[str, int | None]:
+    """A source's file, and its number from 0 if it is a frame of a video."""
+    video, _, number = source.rpartition("#")
+    if is_video(video) and number.isascii() and number.isdigit() and len(number) < 10:
+        return video, int(number)
+    return source, None
+
 
 def is_video(path: str) -> bool:
     return path.lower().endswith(VIDEOS)

@@ -93,7 +93,10 @@ def _labels(source: Source) -> str | None:
         objects.xyxy.tobytes(),
         objects.ignored.tobytes(),
         objects.difficult.tobytes(),
-        *(None if each is None else each.tolist() for each in (objects.outlines, objects.corners)),
+        *(
+            None if each is None else each.tolist()
+            for each in (objects.outlines, objects.corners, objects.points)
+        ),
     )
 
 

@@ -53,15 +53,15 @@ def with_class_list(raw: RawLabels, classes: ClassList | None) -> RawLabels:
     elif classes.problem:
         raise BadFileError(classes.problem)
     else:
-        ids = [int(name) for name in raw.names]
+        ids = [int(name) - raw.first_class for name in raw.names]
     # The last is for -1, which stands for every class.
     category = np.array([*ids, -1])[raw.objects.category]
-    count = len(classes.names)
+    count, first = len(classes.names), raw.first_class
     if max(ids, default=0) >= count and (beyond := np.flatnonzero(category >= count)).size:
         raise raw.error(
             beyond[0],
-            f"class {category[beyond[0]]} is not in {classes.path}, which names classes "
-            f"0 to {count - 1}; correct the row or add the name",
+            f"class {category[beyond[0]] + first} is not in {classes.path}, which names classes "
+            f"{first} to {count - 1 + first}; correct the row or add the name",
         )
     objects = replace(raw.objects, category=category)
     return replace(raw, objects=objects, names=classes.names, numbered=False)

@@ -13,16 +13,27 @@ from skytile.core.header import Header
 from skytile.core.notices import Notice, notice
 from skytile.core.objects import Labels, Objects
 from skytile.labels.limits import FARTHEST_PX
-from skytile.labels.records import OUTSIDE, RawLabels, check_object_count
+from skytile.labels.options import DEFAULTS, ReadOptions
+from skytile.labels.records import LINES, OUTSIDE, RawLabels, check_object_count
 from skytile.labels.shapes import bounds_of, clip_outline
 
 # Arithmetic on fractions leaves an edge this far out, which is not worth a count.
 _ROUNDING_PX = 1e-6
+_WITHIN_EDGE_PX = 1e-3
+_NO_SIZE = "boxes of no size discarded; if they are points, pass --label-format points"
 _UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 
 
-def clean(raw: RawLabels, header: Header) -> tuple[Labels, list[Notice]]:
+def clean(
+    raw: RawLabels, header: Header, options: ReadOptions = DEFAULTS
+) -> tuple[Labels, list[Notice]]:
     check_object_count(raw.path, len(raw.objects))
+    if raw.lost.get(LINES) and not len(raw.objects):
+        raise BadFileError(
+            f"{raw.path}: has only lines or other shapes with no area for this image, which are "
+            "not read; draw boxes, outlines or points"
+        )
+    raw = _with_point_boxes(_with_points(raw, options), header, options)
     notes = {**raw.notes, "images whose labels give no size": _check_size(raw, header)}
     lost, notices = dict(raw.lost), []
     objects, xyxy = raw.objects, raw.objects.xyxy
@@ -39,6 +50,37 @@ def clean(raw: RawLabels, header: Header) -> tuple[Labels, list[Notice]]:
             raw = replace(raw, objects=_with_extents_ignored(objects, backward))
         objects = _fit_to_image(raw, extent, backward, notes, lost)
     return Labels(objects, _tidy(raw.names), _counted(notes), _counted(lost)), notices
+
+
+def _with_points(raw: RawLabels, options: ReadOptions) -> RawLabels:
+    """Some tools export a point as a box of no size. Among real boxes, that is a stray click."""
+    objects = raw.objects
+    sizeless = np.asarray(~_sides(objects.xyxy).any(axis=1))
+    if not sizeless.any() or not (options.hint == "points" or (sizeless | objects.ignored).all()):
+        return raw
+    points = np.where(sizeless[:, None], objects.xyxy[:, :2], np.nan)
+    return replace(raw, objects=replace(objects, points=points))
+
+
+def _with_point_boxes(raw: RawLabels, header: Header, options: ReadOptions) -> RawLabels:
+    objects, rows = raw.objects, raw.objects.is_point
+    if objects.points is None:
+        return raw
+    names, half = (*_tidy(raw.names), ""), np.zeros(len(objects))
+    for category in np.unique(objects.category[rows]).tolist():
+        try:
+            side = max(1, options.point_size_px(names[category], header))
+        except BadFileError as error:
+            raise BadFileError(f"{raw.path}: {error}") from None
+        half[objects.category == category] = side / 2
+    at, size = objects.xyxy[:, :2], np.array(header.size)
+    inside = ((at >= 0) & (at <= size)).all(axis=1, keepdims=True)
+    around = np.hstack([at - half[:, None], at + half[:, None]]).clip(0, np.tile(size, 2))
+    # A point beside the image gets a box that is wholly outside too, and is discarded with it.
+    beside = np.hstack([at - 2 * (at < 0), at + 2 * (at >= 0)])
+    xyxy = np.where(rows[:, None], np.where(inside, around, beside), objects.xyxy)
+    points = np.minimum(objects.points, size - _WITHIN_EDGE_PX)  # so that some tile holds it
+    return replace(raw, objects=replace(objects, xyxy=xyxy, points=points))
 
 
 def _counted(counts: dict[str, int]) -> dict[str, int]:
@@ -96,8 +138,10 @@ def _fit_to_image(
     if not kept.any():
         size = f"{extent[0]:g}x{extent[1]:g}"
         _refuse(raw, sound, f"lies outside the {size} image, as all of its boxes do")
-        _refuse(raw, ~sound, "has no area, nor has any other of this image, so it may be a point")
-    lost["boxes with no area discarded"] = int((~sound).sum())
+        _refuse(raw, ~sound, "has no area, nor has any other of this image")
+    sizeless = ~_sides(xyxy).any(axis=1)
+    lost[_NO_SIZE] = int(sizeless.sum())
+    lost["boxes with no area discarded"] = int((~sound & ~sizeless).sum())
     lost[OUTSIDE] = lost.get(OUTSIDE, 0) + int((sound & ~kept).sum())
     lost["boxes that end before they start, whose extent is ignored"] = int((backward & kept).sum())
     notes["boxes clipped to the image"] = int((moved & kept).sum())

@@ -3,19 +3,24 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
+from skytile.core.errors import BadFileError
 from skytile.core.hashing import digest
-from skytile.core.notices import Notice, notice
+from skytile.core.header import Georeference
+from skytile.core.notices import Kind, Notice, notice
+from skytile.core.suffixes import frame_name, split_frame
 from skytile.labels import paths
 from skytile.labels.classes import ClassList, nearest_class_list
 from skytile.labels.given_splits import first_split, listed_splits
 from skytile.labels.label_file import quoted
 from skytile.labels.matching import Matcher, Matches
+from skytile.labels.options import DEFAULTS, ReadOptions
 from skytile.labels.pairing import Pairing
-from skytile.labels.records import ParsedFile
+from skytile.labels.records import ImageEntry, ParsedFile, Tracks
 from skytile.labels.request import Mention, Request
+from skytile.labels.tracks import frames_of
 from skytile.labels.yolo_rows import Evidence
 
 
@@ -31,14 +36,16 @@ class _Surroundings:
 
 class LabelIndex:
     def __init__(
-        self, pairing: Pairing, shared: Mapping[str, ParsedFile], hint: str | None = None
+        self, pairing: Pairing, shared: Mapping[str, ParsedFile], options: ReadOptions = DEFAULTS
     ) -> None:
         self._pairing = pairing
-        self._shared = shared
-        self._hint = hint
-        self._matcher = cache(lambda scope: Matcher(pairing, scope))
-        # By image: each file that speaks of it, and its name there if the file gives one
-        self._listings: dict[str, list[tuple[ParsedFile, str | None]]] = defaultdict(list)
+        self._shared = shared = _with_a_class_each(shared)
+        self._options = options
+        self._matcher = cache(partial(Matcher, pairing))
+        # By source: each file that speaks of it, and its name or number there if it has one
+        self._listings: dict[str, list[tuple[ParsedFile, str | int | None]]] = defaultdict(list)
+        self._frames: dict[str, set[int]] = defaultdict(set)  # by video
+        self.worlds: dict[str, Georeference | BadFileError] = {}  # by image; see `has_layer`
         self._problems: dict[str, str] = {}  # by image
         self._doubts: dict[str, str] = {}  # by file, for all in its scope; or by image
         self.notices: dict[str, list[Notice]] = defaultdict(list)  # by file
@@ -58,13 +65,17 @@ class LabelIndex:
         mentions = (
             Mention(file.path, file.format, entry)
             for file, name in listings
-            if (entry := file.entry if name is None else file.entries[name])
+            if (entry := _entry(file, name))
         )
+        world = self.worlds.get(image)
         files = (*own, *(file.path for file, _ in listings))
         return Request(
             image=image,
-            given_split=self._splits.get(image)
-            or first_split(paths.split_of_file(file.path) for file, name in listings if name)
+            given_split=self._splits.get(split_frame(image)[0])
+            or first_split(file.given_splits.get(str(name)) for file, name in listings)
+            or first_split(
+                paths.split_of_file(file.path) for file, name in listings if name is not None
+            )
             or paths.split_of_folder(paths.folder_of(image))
             or first_split(paths.split_of_label_folder(paths.folder_of(file)) for file in files),
             own=own,
@@ -72,11 +83,20 @@ class LabelIndex:
             mentions=(*mentions, *around.mapped),
             classes=around.classes,
             keypoints=around.keypoints,
-            hint=self._hint,
-            problem=self._problems.get(image),
+            options=self._options,
+            world=world if isinstance(world, Georeference) else None,
+            problem=str(world) if isinstance(world, BadFileError) else self._problems.get(image),
             doubt=self._doubts.get(image, around.doubt),
             flight_evidence=flight_evidence,
         )
+
+    def labelled_frames(self, video: str) -> set[int]:
+        return self._frames.get(video, set())
+
+    def has_layer(self, image: str) -> bool:
+        """Whether a map layer may label it. If so, its world file belongs in `worlds`."""
+        own = (paths.suffix_of(file) for file in self._pairing.own(image))
+        return bool(self._around(image).mapped) or any(each.endswith("json") for each in own)
 
     def stamp(self, image: str) -> str:
         """All in its request that depends on which other images there are."""
@@ -86,7 +106,7 @@ class LabelIndex:
             [mention.entry is self._shared[mention.path].entry for mention in around.mapped],
             self._problems.get(image),
             self._doubts.get(image, around.doubt),
-            self._splits.get(image),
+            self._splits.get(split_frame(image)[0]),
         )
         return digest(matched) if any(matched) else ""
 
@@ -97,11 +117,11 @@ class LabelIndex:
         if file.problem:
             self._doubt(path, file.problem)
         elif file.entries:
-            matches = self._match(path, file.entries)
+            matches = self._match_sources(path, file.entries)
             self._problems.update(matches.problems)
             self._doubts.update(matches.doubts)
             for image, name in matches.names.items():
-                self._listings[image].append((file, name))
+                self._list(image, file, name)
             if matches.missing:
                 used = matches.names or matches.problems
                 advice = "; if they are in other folders than it says, put it beside them"
@@ -109,6 +129,44 @@ class LabelIndex:
                 self.notices[path].append(notice(path, text, "rows" if used else "labels"))
         elif file.entry and not file.mapped:
             self._enter_nameless(file)
+        if file.tracks:
+            self._enter_tracks(file, file.tracks)
+
+    def _list(self, source: str, file: ParsedFile, name: str | int) -> None:
+        self._listings[source].append((file, name))
+        video, number = split_frame(source)
+        if number is not None:
+            self._frames[video].add(number)
+
+    def _enter_tracks(self, file: ParsedFile, tracks: Tracks) -> None:
+        try:
+            sources = frames_of(self._pairing, file.path, tracks)
+        except BadFileError as error:
+            self._doubt(file.path, str(error))
+            return
+        for number, source in sources.items():
+            if source:
+                self._list(source, file, number)
+        if missing := [f"frame {number}" for number, source in sources.items() if not source]:
+            kind: Kind = "labels" if len(missing) == len(sources) else "rows"
+            self.notices[file.path].append(notice(file.path, _not_found(missing), kind))
+
+    def _match_sources(self, path: str, names: Iterable[str]) -> Matches:
+        """A name may be that of a frame, as in `north/DJI_0001.MP4#000030`."""
+        stills, frames = [], defaultdict(list)
+        for name in names:
+            video, number = split_frame(name.strip())
+            if number is None:
+                stills.append(name)
+            else:
+                frames[video].append((number, name))
+        matches = self._match(path, stills)
+        if frames:
+            videos = self._matcher(self._pairing.scope(path), True).match(path, frames)
+            for video, written in videos.names.items():
+                matches.names |= {frame_name(video, n): name for n, name in frames.pop(written)}
+            matches.missing += (name for held in frames.values() for _, name in held)
+        return matches
 
     def _doubt(self, path: str, message: str) -> None:
         self._doubts[path] = message
@@ -158,6 +216,27 @@ class LabelIndex:
         entry = file.entry if alone and file.entry else file.mapped
         assert entry is not None
         return Mention(file.path, file.format, entry, is_layer=True)
+
+
+def _entry(file: ParsedFile, name: str | int | None) -> ImageEntry | None:
+    if isinstance(name, int) and file.tracks:
+        return file.tracks.frames[name]
+    return file.entries[name] if isinstance(name, str) else file.entry
+
+
+def _with_a_class_each(shared: Mapping[str, ParsedFile]) -> Mapping[str, ParsedFile]:
+    """Layers with no classes in one folder are named for them, as `car` and `tree` are. Those whose
+    names share a word, as `trees` and `old_trees` do, may be versions or parts of one class."""
+    folders = defaultdict(list)
+    for path, file in shared.items():
+        if file.as_one_class:
+            folders[paths.folder_of(path)].append(file.as_one_class)
+    named: dict[str, ParsedFile] = {}
+    for files in folders.values():
+        words = [word for file in files for word in set(paths.words_of(file.path))]
+        if len(files) > 1 and len(set(words)) == len(words):
+            named |= {file.path: file for file in files}
+    return {**shared, **named} if named else shared
 
 
 def _not_found(names: Sequence[str]) -> str:

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -12,6 +13,7 @@ import msgspec
 from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
 from skytile.labels.limits import MAX_FILE_BYTES, MAX_OBJECTS, MAX_TABLE_ROWS, MAX_TEXT_BYTES
+from skytile.labels.options import DEFAULTS, ReadOptions
 from skytile.labels.yolo_rows import Evidence
 
 if TYPE_CHECKING:
@@ -22,6 +24,8 @@ _EXCERPT_BYTES = 2**16
 _CHUNK_BYTES = 8 << 20
 _EARLY_ROWS = 20
 _NAN = re.compile(rb"([:,\[]\s*)NaN(?=\s*[,\]}])")
+_DOCUMENT: msgspec.json.Decoder[dict[str, msgspec.Raw] | list[msgspec.Raw]]
+_DOCUMENT = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw])
 
 
 class UnparsedFileError(BadFileError):
@@ -32,10 +36,16 @@ class UnparsedFileError(BadFileError):
 class LabelFile:
     path: str
     blob: Blob
-    hint: str | None = None  # --label-format
+    options: ReadOptions = DEFAULTS
     own: bool = False  # named after an image
     keypoints: bool = False  # its data.yaml says that rows end in keypoints
     flight_evidence: Evidence | None = None
+    # The file that has the same name but for this suffix, as a shapefile's `.dbf` does
+    sidecar: Callable[[str], "LabelFile | None"] = lambda suffix: None
+
+    @property
+    def hint(self) -> str | None:
+        return self.options.hint
 
     def error(self, line: int | None, message: str) -> BadFileError:
         return BadFileError(f"{self.path}:{line}: {message}" if line else f"{self.path}: {message}")
@@ -103,16 +113,30 @@ class LabelFile:
     def first_row(self) -> str:
         return next(iter(self.early_rows), "")
 
-    @cached_property
+    @property
     def json(self) -> dict[str, msgspec.Raw]:
         """The members of a JSON object, unparsed. Any other JSON has none."""
+        return self._document if isinstance(self._document, dict) else {}
+
+    @cached_property
+    def first_json_item(self) -> dict[str, msgspec.Raw]:
+        """The members of the first object in a JSON list, or of the file's only object."""
+        if isinstance(self._document, dict):
+            return self._document
+        try:
+            return msgspec.json.decode(self._document[0], type=dict[str, msgspec.Raw])
+        except (IndexError, msgspec.ValidationError):
+            return {}
+
+    @cached_property
+    def _document(self) -> dict[str, msgspec.Raw] | list[msgspec.Raw]:
         if not self.data.isascii() or b"\0" in self.data[:4]:
             _ = self.text  # Only for its message, if the file is not UTF-8.
         body = self.data.removeprefix(codecs.BOM_UTF8)
         if b"NaN" in body:  # Python writes it, though JSON has no such thing.
             body = _NAN.sub(rb"\1null", body)
         try:
-            return msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+            return _DOCUMENT.decode(body)
         except msgspec.ValidationError:
             return {}
         except RecursionError:
@@ -129,13 +153,20 @@ class LabelFile:
 
     def member(self, name: str, kind: Any, default: Any = None) -> Any:
         """One member of the JSON object, parsed as `kind`."""
-        if name not in self.json:
-            return default
+        return self._decoded(self.json[name], kind, name) if name in self.json else default
+
+    def items(self, kind: Any) -> list[Any]:
+        """Each object of the JSON list, or the file's only one, parsed as `kind`."""
+        document = self._document
+        listed = document if isinstance(document, list) else [msgspec.json.encode(document)]
+        return [self._decoded(item, kind, f"[{index}]") for index, item in enumerate(listed)]
+
+    def _decoded(self, text: msgspec.Raw | bytes, kind: Any, name: str) -> Any:
         try:
-            return msgspec.json.decode(self.json[name], type=kind, strict=False)
+            return msgspec.json.decode(text, type=kind, strict=False)
         except (msgspec.DecodeError, RecursionError) as error:
             cause = str(error).replace("`$", f"`{name}")
-            raise self.error(None, f"cannot read {name!r}: {cause}; correct it") from None
+            raise self.error(None, f"cannot read {name!r}: {cause:.300}; correct it") from None
 
     @cached_property
     def xml(self) -> "Element":

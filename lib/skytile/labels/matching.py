@@ -23,14 +23,16 @@ class Matches:
 
 
 class Matcher:
-    """The images in one scope, indexed by the ways in which files name them."""
+    """The images in one scope, or its videos, indexed by the ways in which files name them."""
 
-    def __init__(self, pairing: Pairing, scope: Place) -> None:
+    def __init__(self, pairing: Pairing, scope: Place, videos: bool = False) -> None:
         self._places = pairing.places
         self._scope = scope
-        self._parts = {folder: paths.parts_of(folder) for folder in pairing.folders_under(scope)}
+        stills = (image for each in pairing.folders_under(scope) for image in pairing.images[each])
+        self.images = list(pairing.videos_under(scope) if videos else stills)
+        folders = set(map(paths.folder_of, self.images))
+        self._parts = {folder: paths.parts_of(folder) for folder in folders}
         self._contradicts = cache(self._is_elsewhere)
-        self.images = [image for folder in self._parts for image in pairing.images[folder]]
         self._by_tail: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for image in self.images:
             folder = self._parts[paths.folder_of(image)]

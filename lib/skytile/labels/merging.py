@@ -1,7 +1,9 @@
 """Makes one set of labels of several files' versions of an image, if they agree."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import combinations, starmap
 
 import numpy as np
 
@@ -9,6 +11,8 @@ from skytile.core.arrays import Floats
 from skytile.core.errors import BadFileError
 from skytile.core.notices import Notice
 from skytile.core.objects import Labels
+from skytile.labels.records import UNNAMED_CLASS
+from skytile.labels.shapes import NO_POINT, ObjectList
 
 # One pixel between zero- and one-based tools, and a half for those that round.
 _AGREEMENT_PX = 1.51
@@ -21,9 +25,13 @@ class FileLabels:
     labels: Labels
     numbered: bool  # its classes have no names
     notices: Sequence[Notice]
+    is_layer: bool = False
 
 
 def agreed(versions: Sequence[FileLabels]) -> FileLabels:
+    layers = [each for each in versions if each.is_layer]
+    if _are_a_class_each(layers):
+        versions = [_joined(layers), *(each for each in versions if not each.is_layer)]
     best = max(versions, key=_merit)
     for other in versions:
         if other is not best and not _have_same_objects(best, other):
@@ -38,6 +46,43 @@ def agreed(versions: Sequence[FileLabels]) -> FileLabels:
                 f"({len(best.labels.objects)} and {len(other.labels.objects)}); {remedy}"
             )
     return best
+
+
+def _are_a_class_each(layers: Sequence[FileLabels]) -> bool:
+    """Map layers that share no class are parts of a whole, rather than versions of it."""
+    used = [
+        each.labels.names[category]
+        for each in layers
+        for category in set(each.labels.objects.category.tolist())
+    ]
+    if len(layers) < 2 or UNNAMED_CLASS in used or len(set(used)) < len(used):
+        return False
+    return not any(starmap(_have_same_objects, combinations(layers, 2)))
+
+
+def _joined(layers: Sequence[FileLabels]) -> FileLabels:
+    names = tuple(dict.fromkeys(name for each in layers for name in each.labels.names))
+    shapes, category = ObjectList(), []
+    ids: list[int] = []
+    notes: Counter[str] = Counter()
+    lost: Counter[str] = Counter()
+    for labels in (each.labels for each in layers):
+        objects, first = labels.objects, ids[-1] + 1 if ids else 0
+        for row, is_point in enumerate(objects.is_point.tolist()):
+            outline = None if objects.outlines is None else objects.outlines[row]
+            point = (
+                objects.points[row].tolist()
+                if is_point and objects.points is not None
+                else NO_POINT
+            )
+            shapes.add(objects.xyxy[row].tolist(), outline=outline, point=point)
+        category += [names.index(labels.names[each]) for each in objects.category.tolist()]
+        ids += (objects.id + first).tolist()
+        notes.update(labels.notes)
+        lost.update(labels.lost)
+    labels = Labels(replace(shapes.objects(category), id=np.array(ids)), names, notes, lost)
+    notices = [notice for each in layers for notice in each.notices]
+    return replace(layers[0], labels=labels, notices=notices)
 
 
 def _merit(version: FileLabels) -> tuple[bool, ...]:

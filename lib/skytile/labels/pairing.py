@@ -15,15 +15,25 @@ _Stems = dict[str, list[str]]
 class Pairing:
     """Pairs files with images. Folders pair when they are at one `Place`, and files by stem.
 
-    `named` says that the files are from a place given by --labels.
+    `named` says that the files are from a place given by --labels. Videos have no files of their
+    own: what labels them speaks for many frames, and so is shared. With `text_tables`, a .txt
+    file of any name may list many images, as --columns has said.
     """
 
-    def __init__(self, images: Sequence[str], files: Sequence[str], named: bool = False) -> None:
-        self._named = named
+    def __init__(
+        self,
+        images: Sequence[str],
+        files: Sequence[str],
+        named: bool = False,
+        videos: Sequence[str] = (),
+        text_tables: bool = False,
+    ) -> None:
+        self._named, self._text_tables = named, text_tables
         self.images = _by_folder(images)
         self.places = {folder: paths.image_place(folder) for folder in self.images}
         self.shared: list[str] = []
         self.orphans: list[str] = []
+        self.perhaps_shared: set[str] = set()  # shared, unless it is a missing image's
         self.contested: dict[str, list[str]] = {}  # files that fit several images
         self.paired_by_name: list[str] = []  # folders of labels whose path leads to no images
         self._own: dict[str, tuple[str, ...]] = {}
@@ -42,10 +52,22 @@ class Pairing:
                 self._under[above].append(folder)
             self._image_trees.update(map("/".join, _lineage(tuple(folder.split("/")))))
 
+        self._videos_under: dict[Place, list[str]] = defaultdict(list)
+        self._videos_named: dict[str, list[str]] = defaultdict(list)
+        for video in videos:
+            folder = paths.folder_of(video)
+            for above in _lineage(self.places.setdefault(folder, paths.image_place(folder))):
+                self._videos_under[above].append(video)
+            self._videos_named[paths.stem_of(video)].append(video)
+        self._folders_named: dict[str, list[str]] = defaultdict(list)
+        for folder in self.images:
+            for part in set(paths.parts_of(folder)[-2:]):  # MOT's frames are in `name/img1`.
+                self._folders_named[part].append(folder)
+
         folders = _by_folder(files)
         scopes = {folder: self._scope_of_folder(folder) for folder in folders}
         # A tree that mirrors no flight is flat, whatever its folders are called.
-        flat = named and not any(scope and scope in self._under for scope in scopes.values())
+        flat = named and not any(scope and self._has_sources(scope) for scope in scopes.values())
         scopes = dict.fromkeys(scopes, ()) if flat else scopes
         left = {
             folder: self._pair(folder, scopes[folder], held) for folder, held in folders.items()
@@ -83,6 +105,30 @@ class Pairing:
 
     def folders_under(self, scope: Place) -> Sequence[str]:
         return self._under.get(scope, ())
+
+    def videos_under(self, scope: Place) -> Sequence[str]:
+        return self._videos_under.get(scope, ())
+
+    def sequences_named(self, name: str, scope: Place) -> tuple[Sequence[str], Sequence[str]]:
+        """The videos, and the folders of images, that have this name."""
+
+        def is_in_scope(folder: str) -> bool:
+            return self.places[folder][: len(scope)] == scope
+
+        videos = [v for v in self._videos_named.get(name, ()) if is_in_scope(paths.folder_of(v))]
+        return videos, list(filter(is_in_scope, self._folders_named.get(name, ())))
+
+    def _has_sources(self, scope: Place) -> bool:
+        return scope in self._under or scope in self._videos_under
+
+    def _scope_of_tracks(self, file: str, scope: Place) -> Place | None:
+        """For a file that is named after a video, or after a folder of frames."""
+        name = paths.sequence_named_by(file)
+        if paths.split_named(name) or paths.is_class_list(file):
+            return None
+        videos, folders = self.sequences_named(name, scope)
+        places = {self.places[each] for each in (*map(paths.folder_of, videos), *folders)}
+        return None if not places else places.pop() if len(places) == 1 else scope
 
     def _branch(self, folder: str) -> tuple[str, str]:
         """The deepest part of its path that has images somewhere under it, and the rest."""
@@ -160,16 +206,21 @@ class Pairing:
         has_yaml = any(file.lower().endswith((".yaml", ".yml")) for file in left)
         for file in left:
             kind = file[-4:].lower()
-            if scope not in self._under:
+            if not self._has_sources(scope):
                 shared = False
             elif kind == ".txt":  # data.yaml may give its lists any name.
                 shared = paths.is_shared_text(file) or (has_yaml and kind not in paired)
             else:
                 shared = kind != ".xml" or kind not in paired or paths.says_labels(file, depth=1)
-            if shared:
+            narrow = None if shared else self._scope_of_tracks(file, scope)
+            if not shared and self._text_tables and kind == ".txt" and kind not in paired:
+                narrow = scope if narrow is None and self._has_sources(scope) else narrow
+            if narrow is not None:
+                self.perhaps_shared.add(file)
+            if shared or narrow is not None:
                 self.shared.append(file)
-                self._scopes[file] = scope
-                self._shared_at[scope].append(file)
+                self._scopes[file] = scope if narrow is None else narrow
+                self._shared_at[self._scopes[file]].append(file)
                 if paths.is_class_list(file):
                     self._class_lists[paths.without_splits(scope)].append(file)
             elif not paths.is_document(file):

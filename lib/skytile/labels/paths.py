@@ -20,15 +20,24 @@ _CLASS_LIST = re.compile(
     r"(?:.*[-_. ])?class(?:es|[-_ ]?(?:names|list))\.txt"
     r"|(?:labels?|names|categories|label[-_]?list)\.txt|.*\.(?:names|labels)"
 )
-_DOCUMENT = re.compile(r"readme|licen[cs]e|copying|changelog|requirements|notes?\.txt|gcp")
-_BOUNDARY = re.compile(r"bound(?:s|ary)|aoi|(?:study|survey).?area|flight.?plan|extent|mission")
+_DOCUMENT = re.compile(
+    r"readme|(?:licen[cs]e|copying|changelog|requirements)[^\d_]*$|notes?\.txt|gcp"
+)
+_BOUNDARY = re.compile(
+    r"bound(?:s|ary)|aoi|(?:study|survey).?area|flight.?plan|extent|(?<!e)(?<!trans)mission"
+)
+_SURVEY_RECORD = re.compile(
+    r"gcp|(?:control|check|way|tie).?points?|camera|shots?\b|photo|image|position|launch|take.?off"
+)
 _LOG = re.compile(
     r"(?<![a-z])(?:(?:flight)?(?:logs?|records?)|telemetry|gps|gnss|imu|geo)(?![a-z])"
 )
 # Names that every flight has: DJI_0001, IMG_0001, frame_000001, 0001
 _COUNTER = re.compile(r"(?:dji|img|dsc[a-z]?|pict|gopr|max|frame|image)?[-_]?\d{1,7}(?:_[a-z]+)*")
+_STILL = re.compile(r"(?:dji_(?:\d{14}_)?|img_|dsc[a-z_]?0?|pict|gopr|max_)\d{4}(?:_[a-z]+)*")
 # Folders that a tool makes up: Label Studio's for a project's uploads, and those of a web address
 _TOOL_FOLDERS = re.compile(r"(?:^|.*/)(?:upload|images)/\d+$|^data/local-files(?:/\?d=|$)")
+_TRACKS_ENDING = re.compile(r"[-_.](?:gt(?:_whole)?|labels?|annotations?|tracks?|mp4|mov)$")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(?:-|__)")
 
 
@@ -73,6 +82,11 @@ def unquoted(name: str) -> str:
 
 def is_counter(stem: str) -> bool:
     return bool(_COUNTER.fullmatch(stem))
+
+
+def is_camera_still(stem: str) -> bool:
+    """Whether its number is the camera's count of shots, and so no frame's."""
+    return bool(_STILL.fullmatch(stem))
 
 
 def flight_of(path: str) -> str:
@@ -179,6 +193,27 @@ def is_boundary(path: str) -> bool:
 
 def is_log(path: str) -> bool:
     return bool(_LOG.search(fold("/".join(path.split("/")[-2:])))) and not says_labels(path)
+
+
+def is_survey_record(path: str) -> bool:
+    """Whether a layer of points is named as the survey's own, and not as objects on the ground."""
+    return is_log(path) or bool(_SURVEY_RECORD.search(name_of(path)))
+
+
+def class_named_by(path: str) -> str | None:
+    """`car` for `car.geojson`. A name with a number in it, or one such as `labels`, is no class."""
+    stem = path.rpartition("/")[2].rpartition(".")[0].strip()
+    is_other = re.search(r"\d", stem) or says_labels(path, depth=1) or split_of_file(path)
+    return None if is_other else stem
+
+
+def words_of(path: str) -> list[str]:
+    return _words(stem_of(path))
+
+
+def sequence_named_by(path: str) -> str:
+    """The stem of a file of tracks, less an ending such as `_gt`."""
+    return _TRACKS_ENDING.sub("", stem_of(path))
 
 
 def is_document(path: str) -> bool:

@@ -1,8 +1,9 @@
 """What every format hands back, so that the rest of the layer knows none of them."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, TypeVarTuple
 
 from skytile.core.errors import BadFileError
 from skytile.core.header import Header
@@ -14,11 +15,14 @@ from skytile.labels.yolo_rows import Evidence
 UNNAMED_CLASS = "object"
 UNUSABLE_OUTLINES = "outlines that could not be used, whose boxes were kept"
 OUTSIDE = "boxes outside the image discarded"
-POINTS_AND_LINES = "points and lines passed over"
+LINES = "lines and other shapes with no area passed over"
+KEYPOINTS = "keypoints of other objects passed over"
 EXPORT = "export the labels as COCO, YOLO, Pascal VOC or a CSV table"
-TRACKS = f"looks like the tracks of a video, as in MOT, which are not read; {EXPORT}"
+
+_IGNORE_CLASS = re.compile(r"_*ignored?(?:[-_ ]?regions?)?_*", re.IGNORECASE)
 
 _Name = TypeVar("_Name", str, int)
+_Arguments = TypeVarTuple("_Arguments")
 
 
 class UnclearFileError(BadFileError):
@@ -42,6 +46,7 @@ class RawLabels:
     positions: Sequence[int] = ()  # of each object in the file, from 1
     unit: str = "line"  # what `positions` counts
     numbered: bool = False  # `names` are positions in a class list
+    first_class: int = 0  # the number of that list's first name
     listed: bool = False  # `names` are the format's own class list
     size: tuple[float, float] | None = None  # of the image, if the file states it
     notes: Mapping[str, int] = field(default_factory=dict)
@@ -64,6 +69,23 @@ class DeferredError:
         raise self.error
 
 
+def deferring(make: Callable[[*_Arguments], ImageEntry], *arguments: *_Arguments) -> ImageEntry:
+    """A fault in one image's labels sets aside that image, and not the whole file's."""
+    try:
+        return make(*arguments)
+    except BadFileError as error:
+        return DeferredError(error)
+
+
+@dataclass(frozen=True, slots=True)
+class Tracks:
+    """Labels by frame number, for a video or for a folder of its frames."""
+
+    frames: Mapping[int, ImageEntry]
+    first: int | None  # the number of the video's first frame, if the format settles it
+    video: str | None = None  # its name, if the file gives it
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class ParsedFile:
     """What one file says."""
@@ -73,6 +95,10 @@ class ParsedFile:
     entries: Mapping[str, ImageEntry] = field(default_factory=dict)  # by image name, as written
     entry: ImageEntry | None = None  # for whichever image the file is named after
     mapped: ImageEntry | None = None  # for every image, each of which finds its own part
+    tracks: Tracks | None = None
+    given_splits: Mapping[str, str] = field(default_factory=dict)  # by a name in `entries`
+    # A map layer with no classes, as it reads if it is one of several that are a class each
+    as_one_class: "ParsedFile | None" = None
     classes: tuple[str, ...] | None = None
     keypoints: bool = False  # the YOLO rows in its scope end in keypoints
     members: Sequence[str] = ()  # the images of a split list
@@ -86,7 +112,7 @@ class ParsedFile:
     @property
     def depends_on_images(self) -> bool:
         """Whether what it says of an image can change when other images come or go."""
-        return bool(self.entries or self.entry or self.members or self.splits)
+        return bool(self.entries or self.entry or self.tracks or self.members or self.splits)
 
 
 # From a format that knows the file, and knows that it holds something else.
@@ -95,7 +121,7 @@ NOT_LABELS = ParsedFile("")
 
 @dataclass(frozen=True, slots=True)
 class Format:
-    """Each module in `formats` has one of these, called FORMAT."""
+    """Each module in `formats` has one, called FORMAT. A plug-in's entry point is one too."""
 
     suffixes: tuple[str, ...]
     read: Callable[[LabelFile], ParsedFile | None]  # None: not this format. May raise BadFileError.
@@ -120,6 +146,10 @@ def index_names(given: Sequence[_Name]) -> tuple[tuple[_Name, ...], list[int]]:
     names = tuple(sorted(set(given)))
     position = {name: index for index, name in enumerate(names)}
     return names, [position[name] for name in given]
+
+
+def is_ignore_class(name: str) -> bool:
+    return bool(_IGNORE_CLASS.fullmatch(name.strip()))
 
 
 def are_ids(names: Sequence[str]) -> bool:

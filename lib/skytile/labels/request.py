@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
-from skytile.core.header import Header
+from skytile.core.header import Georeference, Header
 from skytile.core.notices import Kind, Notice, notice
 from skytile.core.objects import Labels
 from skytile.labels import paths
@@ -16,9 +16,11 @@ from skytile.labels.classes import ClassList, with_class_list
 from skytile.labels.cleaning import clean
 from skytile.labels.label_file import LabelFile, UnparsedFileError, quoted
 from skytile.labels.merging import FileLabels, agreed
+from skytile.labels.options import ReadOptions
 from skytile.labels.reading import NO_LABELS, read_file
 from skytile.labels.records import DeferredError, ImageEntry, ParsedFile, UnclearFileError
 from skytile.labels.sniffing import may_hold_labels
+from skytile.labels.world_files import with_corners
 from skytile.labels.yolo_rows import Evidence
 
 FROM_LAYER = "labelled by a map layer"
@@ -54,7 +56,8 @@ class Request:
     mentions: tuple[Mention, ...]  # of shared files
     classes: ClassList | None
     keypoints: bool
-    hint: str | None  # --label-format
+    options: ReadOptions
+    world: Georeference | None  # from its world file
     problem: str | None  # sets the image aside, whatever its files say
     doubt: str | None  # a file in scope that could not be read
     flight_evidence: Evidence | None = None  # without it, each file is judged by its own rows
@@ -76,10 +79,12 @@ class Request:
             c for path in self.own if (c := self._own_mention(path, open_file(path), result))
         ]
         mentions += self.mentions
-        wanted = (self.hint or "").partition("-")[0]
+        if self.world and not header.georeference:
+            header = replace(header, georeference=with_corners(self.image, self.world, header))
+        wanted = f"{self.options.hint}-".startswith
         doubts = [self.doubt] if self.doubt else []
         for is_wanted in (True, False):
-            chosen = [mention for mention in mentions if (mention.format == wanted) == is_wanted]
+            chosen = [mention for mention in mentions if wanted(f"{mention.format}-") == is_wanted]
             with np.errstate(all="ignore"):  # Cleaning reports what overflows.
                 versions = self._read(chosen, header, doubts, result) if chosen else []
             if versions:
@@ -97,7 +102,7 @@ class Request:
             result.notices.append(notice(path, message, kind))
             return Mention(path, "unread", DeferredError(UnclearFileError(message)))
 
-        file = LabelFile(path, blob, self.hint, True, self.keypoints, self.flight_evidence)
+        file = LabelFile(path, blob, self.options, True, self.keypoints, self.flight_evidence)
         try:
             found = read_file(file)
         except BadFileError as error:
@@ -107,6 +112,8 @@ class Request:
             return Mention(path, "unread", DeferredError(error))
         if found and found.problem:
             return unclear(found.problem, "labels")
+        if found and found.tracks:
+            raise file.error(None, "holds a video's tracks, but has an image's name; rename it")
         if found and len(found.entries) > 1:
             first, second, *_ = found.entries
             raise file.error(
@@ -154,9 +161,16 @@ class Request:
                 if mention.is_layer:
                     result.evidence[mention.path] = len(raw.objects) + sum(raw.lost.values())
                 raw = with_class_list(raw, self.classes)
-                labels, notices = clean(raw, header)
+                labels, notices = clean(raw, header, self.options)
                 versions.append(
-                    FileLabels(mention.path, mention.format, labels, raw.numbered, notices)
+                    FileLabels(
+                        mention.path,
+                        mention.format,
+                        labels,
+                        raw.numbered,
+                        notices,
+                        mention.is_layer,
+                    )
                 )
         return versions
 

@@ -1,4 +1,6 @@
-"""Turns COCO's run-length masks into outlines, without drawing them."""
+"""Turns run-length masks into outlines, without drawing them."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from skytile.labels.shapes import outline_of
 
 
 def mask_outline(counts: str | list[int], size: tuple[int, int]) -> Outline:
-    """Trace a mask of `size` (width, height). One that cannot be traced gives no outline."""
+    """Trace COCO's mask of `size` (width, height). One that cannot be traced gives no outline."""
     import shapely
 
     width, height = size
@@ -28,6 +30,60 @@ def mask_outline(counts: str | list[int], size: tuple[int, int]) -> Outline:
     if not strips:
         return []
     return outline_of(shapely.union_all(shapely.box(*np.transpose(strips))).simplify(0))
+
+
+def row_mask_outline(
+    runs: list[int], size: tuple[int, int], origin: tuple[float, float] = (0, 0)
+) -> Outline:
+    """The same for runs that go along the rows, in a box at `origin`, as CVAT's do."""
+    parts = mask_outline(runs, size[::-1])
+    return [(np.reshape(part, (-1, 2))[:, ::-1] + origin).ravel().tolist() for part in parts]
+
+
+def brush_outline(packed: bytes, size: tuple[int, int]) -> tuple[tuple[int, ...], Outline]:
+    """The box and the outline of one of Label Studio's brush masks."""
+    width, height = size
+    edges = [0]
+    for start, end in _painted(packed, width * height):
+        if len(edges) > 1 and edges[-1] == start:
+            edges[-1] = end
+        else:
+            edges += start, end
+    if len(edges) == 1:
+        return (0, 0, 0, 1), []
+    (top, left), (bottom, right) = (
+        np.divmod(edges[1::2], width),
+        np.divmod(np.subtract(edges[2::2], 1), width),
+    )
+    across = (0, width) if (top != bottom).any() else (int(left.min()), int(right.max()) + 1)
+    box = across[0], int(top[0]), across[1], int(bottom[-1]) + 1
+    return box, row_mask_outline(np.diff([*edges, width * height]).tolist(), size)
+
+
+def _painted(packed: bytes, pixels: int) -> Iterator[tuple[int, int]]:
+    """Spans of pixels. The mask is RGBA, and a bit stream gives its values singly or in runs."""
+    at = 0
+
+    def take(bits: int) -> int:
+        nonlocal at
+        start, at = at, at + bits
+        if at > 8 * len(packed):
+            raise ValueError("the brush mask is cut short; export it again")
+        return int.from_bytes(packed[start // 8 : -(-at // 8)]) >> -at % 8 & (1 << bits) - 1
+
+    if take(32) != 4 * pixels:
+        raise ValueError("the brush mask is of another size; use the image that was labelled")
+    value_bits = take(5) + 1
+    count_bits = [take(4) + 1 for _ in range(4)]
+    done = 0
+    while done < 4 * pixels:
+        is_run = take(1)
+        count = min(take(count_bits[take(2)]) + 1, 4 * pixels - done)
+        for length in [count] if is_run else [1] * count:
+            # Of a pixel's four values, the last is its opacity.
+            if take(value_bits) and (done + length) // 4 > done // 4:
+                yield done // 4, (done + length) // 4
+            done += length
 
 
 def _unpack(text: str) -> list[int]:

@@ -16,7 +16,7 @@ _FOUR_NUMBERS = re.compile(r"[^\s,;](?:[\s,;]+-?[\d.]+){4}")
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _BETWEEN_CELLS = re.compile(r"""[\s,;|"'()\[\]]+""")
 # A frame, a track, a box and three or four more numbers
-_TRACK_ROW = re.compile(r"\d+, *-?\d+(?:, *-?[\d.]+){7,8},?")
+_TRACK_ROW = re.compile(r"\d+(?:\.0*)?, *-?[\d.]+(?:, *-?[\d.]+(?:e-?\d+)?){7,8},*")
 _DATASET_KEY = re.compile(r"^(?:names|train|val) *:", re.MULTILINE | re.IGNORECASE)
 
 
@@ -30,7 +30,9 @@ def starts_with_box(file: LabelFile) -> bool:
 
 
 def are_tracks(file: LabelFile) -> bool:
-    return bool(file.early_rows) and all(map(_TRACK_ROW.fullmatch, file.early_rows))
+    """Most of the first rows are, so that a faulty one is reported and does not hide the rest."""
+    rows = file.early_rows
+    return sum(bool(_TRACK_ROW.fullmatch(row)) for row in rows) > len(rows) / 2
 
 
 def is_prose(file: LabelFile) -> bool:
@@ -40,7 +42,7 @@ def is_prose(file: LabelFile) -> bool:
 
 def is_log(file: LabelFile) -> bool:
     """Whether a text is named, or headed, as a record of the aircraft's positions."""
-    headings = (_cells(row) for row in file.early_rows if not _is_mostly_numbers(row))
+    headings = (split_cells(row) for row in file.early_rows if not _is_mostly_numbers(row))
     return paths.is_log(file.path) or any(map(hint_at_log, headings))
 
 
@@ -57,10 +59,10 @@ def may_hold_labels(file: LabelFile) -> bool:
     )
 
 
-def _cells(row: str) -> list[str]:
+def split_cells(row: str) -> list[str]:
     return list(filter(None, _BETWEEN_CELLS.split(row)))
 
 
 def _is_mostly_numbers(row: str) -> bool:
-    cells = _cells(row)
+    cells = split_cells(row)
     return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= max(2, len(cells) / 2)

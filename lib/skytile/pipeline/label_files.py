@@ -8,21 +8,26 @@ from msgspec import structs
 
 from skytile.core.errors import BadFileError
 from skytile.core.hashing import digest
+from skytile.core.header import Georeference
 from skytile.core.notices import Notice, notice
 from skytile.core.recipe import Recipe
+from skytile.core.suffixes import SHAPEFILE_PARTS
 from skytile.core.text import first_few
 from skytile.core.threads import map_when_waiting
 from skytile.dataset.snapshot import SharedFile
 from skytile.labels import (
-    READER_VERSION,
+    LabelFile,
     LabelIndex,
     Pairing,
     ParsedFile,
+    ReadOptions,
     explain_orphan,
     read_shared,
+    reader_version,
 )
-from skytile.labels.paths import Place, folder_of, is_document, suffix_of
+from skytile.labels.paths import Place, fold, folder_of, is_document, suffix_of
 from skytile.labels.reading import NO_LABELS
+from skytile.labels.world_files import read_world_file, world_file_names
 from skytile.pipeline.scan import Listing
 from skytile.storage import Entry, Store, StoredBlob
 from skytile.storage.store import BROKEN_LINK, BROKEN_LINK_TEXT
@@ -40,13 +45,20 @@ def label_blob(store: Store, path: str, entry: Entry) -> StoredBlob:
 class LabelFiles:
     def __init__(self, listing: Listing, recipe: Recipe, known: Mapping[str, SharedFile]) -> None:
         self._listing = listing
-        self._settings = (recipe.labels is None, recipe.label_format, READER_VERSION)
-        self._hint = recipe.label_format
+        self._options = ReadOptions.of(recipe)
+        self._settings = digest(recipe.labels is None, repr(self._options), reader_version())[:12]
+        self._sidecars = {fold(path): path for path in listing.sidecars}
+        self._label_sidecars = {fold(path): path for path in listing.label_sidecars}
         self._read: dict[str, ParsedFile] = {}
         self._catalogue: LabelIndex | None = None
         self._shared_stamp = cache(self._stamp_of_shared)
         self._images_stamp = cache(self._stamp_of_images)
-        self.pairing = Pairing(list(listing.images), list(listing.label_files), bool(recipe.labels))
+        self.pairing = Pairing(
+            list(listing.images),
+            list(listing.label_files),
+            bool(recipe.labels),
+            text_tables=self._options.names_images,
+        )
         self._orphans = self._group_orphans()
         samples = [path for group in self._orphans for path in group[:_ORPHANS_READ]]
         self.shared = {p: known[p] for p in (*self.pairing.shared, *samples) if p in known}
@@ -66,7 +78,27 @@ class LabelFiles:
 
     def _stamp_of(self, path: str, *, as_orphan: bool = False) -> str:
         role = "orphan" if as_orphan else "shared"
-        return f"{role} {READER_VERSION} {self._listing.label_files[path].stamp}"
+        listing = self._listing
+        parts = (listing.label_sidecars[each].stamp for each in self._parts_of(path).values())
+        return " ".join([role, self._settings, listing.label_files[path].stamp, *parts])
+
+    def _parts_of(self, path: str) -> dict[str, str]:
+        """A label file's sidecars, by suffix."""
+        if not self._label_sidecars:
+            return {}
+        stem = fold(path.rpartition(".")[0])
+        found = {suffix: self._label_sidecars.get(stem + suffix) for suffix in SHAPEFILE_PARTS}
+        return {suffix: part for suffix, part in found.items() if part}
+
+    def _world_files(self, image: str) -> list[str | None]:
+        """Its world file, and the file that gives the CRS; or nothing."""
+        if not self._sidecars:
+            return []
+        found = [
+            next(filter(None, (self._sidecars.get(fold(name)) for name in names)), None)
+            for names in world_file_names(image)
+        ]
+        return found if found[0] else []
 
     def _is_known(self, path: str, *, as_orphan: bool = False) -> bool:
         file = self.shared.get(path)
@@ -82,21 +114,40 @@ class LabelFiles:
     def _shared_for(self, images: Iterable[str]) -> list[str]:
         return sorted(set().union(*set(map(self.pairing.shared_for, images))))
 
-    def _blob(self, path: str) -> StoredBlob:
+    def _file(self, path: str) -> LabelFile:
         listing = self._listing
         store = listing.store if path in listing.class_lists else listing.label_store
-        return label_blob(store, path, listing.label_files[path])
+        parts = {
+            suffix: LabelFile(part, label_blob(store, part, listing.label_sidecars[part]))
+            for suffix, part in self._parts_of(path).items()
+        }
+        blob = label_blob(store, path, listing.label_files[path])
+        return LabelFile(path, blob, self._options, sidecar=parts.get)
+
+    def _world(self, image: str) -> Georeference | BadFileError:
+        store, entries = self._listing.store, self._listing.sidecars
+        try:
+            world, crs = (
+                LabelFile(path, label_blob(store, path, entries[path])) if path else None
+                for path in self._world_files(image)
+            )
+            assert world
+            return read_world_file(world, crs)
+        except BadFileError as error:
+            return error
 
     def _load(self, paths: Sequence[str]) -> None:
         def read(path: str) -> ParsedFile | None:
             try:
-                return read_shared(path, self._blob(path), self._hint)
+                return read_shared(self._file(path))
             except BadFileError as error:
                 return ParsedFile(path, problem=str(error))
 
         for path, file in zip(paths, map_when_waiting(read, paths), strict=True):
             if file is None:
                 notices = () if is_document(path) else (notice(path, NO_LABELS, "other"),)
+                if path in self.pairing.perhaps_shared:
+                    notices = (explain_orphan(self._file(path)),)
                 self.shared[path] = SharedFile(self._stamp_of(path), False, notices=notices)
                 continue
             self._read[path], self._catalogue = file, None
@@ -108,7 +159,7 @@ class LabelFiles:
     def _explain(self, orphans: Sequence[str]) -> None:
         def explain(path: str) -> Notice:
             try:
-                return explain_orphan(path, self._blob(path))
+                return explain_orphan(self._file(path))
             except BadFileError as error:
                 return notice(path, str(error), "labels")
 
@@ -123,7 +174,8 @@ class LabelFiles:
         """Changes whenever a file that bears on this image does."""
         entries, contested = self._listing.label_files, self.pairing.contested
         own = [(path, entries[path].stamp, contested.get(path)) for path in self.pairing.own(image)]
-        return digest(f"{self._shared_stamp(self.pairing.shared_for(image))}{own}")
+        world = [path and self._listing.sidecars[path].stamp for path in self._world_files(image)]
+        return digest(f"{self._shared_stamp(self.pairing.shared_for(image))}{own}{world}")
 
     def _stamp_of_shared(self, paths: tuple[str, ...]) -> str:
         stamps = [(path, self.shared[path].stamp) for path in paths if self.shared[path].has_labels]
@@ -134,10 +186,15 @@ class LabelFiles:
         return not self._matched_anew.isdisjoint(self.pairing.shared_for(image))
 
     def catalogue(self, images: Iterable[str]) -> LabelIndex:
+        images = list(images)
         unread = (path for path in self._shared_for(images) if path not in self._read)
         self._load([path for path in unread if self.shared[path].has_labels])
-        self._catalogue = self._catalogue or LabelIndex(self.pairing, self._read, self._hint)
-        return self._catalogue
+        self._catalogue = self._catalogue or LabelIndex(self.pairing, self._read, self._options)
+        index = self._catalogue
+        beside = (image for image in images if self._world_files(image) and index.has_layer(image))
+        placed = [image for image in beside if image not in index.worlds]
+        index.worlds.update(zip(placed, map_when_waiting(self._world, placed), strict=True))
+        return index
 
     def close(self) -> None:
         """Frees what was read, but keeps what there is to say of it for later runs."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from skytile.core.notices import Kind, Notice, notice
-from skytile.core.suffixes import is_archive, is_unsupported_image, is_video
+from skytile.core.suffixes import is_archive, is_sidecar, is_unsupported_image, is_video
 from skytile.labels import paths
 from skytile.labels.records import EXPORT
 
@@ -12,9 +12,8 @@ _NO_CONCERN = frozenset(
     (
         *("", ".md", ".rst", ".pdf", ".doc", ".docx", ".html", ".log", ".cache", ".ini", ".cfg"),
         *(".py", ".sh", ".ipynb", ".toml", ".data", ".part", ".bak", ".md5", ".sha256"),
-        *(".srt", ".lrf", ".thm", ".xmp", ".mrk", ".nav", ".obs", ".rtk", ".bin", ".ulg", ".tlog"),
-        *(".xml", ".ovr", ".msk", ".prj", ".cpg", ".dbf", ".shx", ".qix", ".qmd", ".qgz"),
-        *(".tfw", ".jgw", ".pgw", ".wld"),
+        *(".lrf", ".thm", ".xmp", ".mrk", ".nav", ".obs", ".rtk", ".bin", ".ulg", ".tlog"),
+        *(".xml", ".ovr", ".msk", ".qix", ".qmd", ".qgz", ".sbn", ".sbx", ".qml"),
     )
 )
 _OF_LABELS = frozenset((".mat", ".tfrecord", ".record", ".ann", ".anno", ".roi", ".gt", ".idl"))
@@ -31,7 +30,7 @@ def passed_over(files: Iterable[str]) -> Iterator[Notice]:
         elif is_archive(path):
             kind: Kind = "labels" if paths.says_labels(path, depth=1) else "other"
             yield notice(path, "archives are not read; unpack them", kind)
-        elif suffix in _NO_CONCERN or paths.name_of(path) == "thumbs.db":
+        elif suffix in _NO_CONCERN or is_sidecar(path) or paths.name_of(path) == "thumbs.db":
             continue
         elif suffix in _OF_LABELS or paths.says_labels(path):
             text = f"may hold labels, but {suffix} files are not read; {EXPORT}"

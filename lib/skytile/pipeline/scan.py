@@ -11,10 +11,10 @@ from skytile.core.errors import SkytileError
 from skytile.core.hashing import digest
 from skytile.core.notices import Notice, grouped, notice
 from skytile.core.recipe import Recipe
-from skytile.core.suffixes import is_archive, is_image, is_unsupported_image, is_video
+from skytile.core.suffixes import is_archive, is_image, is_sidecar, is_unsupported_image, is_video
 from skytile.core.text import printable
 from skytile.dataset.layout import is_own_file
-from skytile.labels import READER_VERSION, flight_of, is_label_file, may_list_classes
+from skytile.labels import flight_of, is_label_file, may_list_classes, reader_version
 from skytile.labels.mask_images import masks_among
 from skytile.labels.paths import is_document
 from skytile.pipeline.passed_over import passed_over
@@ -37,6 +37,8 @@ class Listing:
     class_lists: set[str]  # label files that are in SOURCE although the rest are not
     waiting: set[str]  # flights without their ready marker
     notices: list[Notice]  # of the files that are neither images nor label files
+    sidecars: dict[str, Entry]  # of images, such as world files
+    label_sidecars: dict[str, Entry]  # of label files, such as a shapefile's other parts
 
     @cached_property
     def ready(self) -> list[str]:
@@ -60,11 +62,11 @@ class Listing:
 
     @property
     def digest(self) -> str:
-        files = (self.images, self.label_files)
+        files = (self.images, self.label_files, self.sidecars, self.label_sidecars)
         lines = (
             "\0".join([f"{path}\0{entry[1]}" for path, entry in each.items()]) for each in files
         )
-        return digest(*lines, sorted(self.waiting), self.notices, READER_VERSION)
+        return digest(*lines, sorted(self.waiting), self.notices, reader_version())
 
 
 def _folder_and_file(location: str, options: Mapping[str, Any]) -> tuple[Store, str | None]:
@@ -91,11 +93,14 @@ def list_flights(
         del images[path]
         notices.append(notice(path, _MASK, "labels"))
 
+    sidecars = _those(files, is_sidecar)
     if recipe.labels:
         same_kind = recipe.labels.partition("://")[0] == store.url.partition("://")[0]
-        label_store, label_files = _named_labels(recipe.labels, options if same_kind else {}, dest)
+        label_store, label_files, beside = _named_labels(
+            recipe.labels, options if same_kind else {}, dest
+        )
     else:
-        label_store, label_files = store, _those(files, is_label_file)
+        label_store, label_files, beside = store, _those(files, is_label_file), sidecars
     class_lists: set[str] = set()
     if recipe.labels and not any(map(may_list_classes, label_files)):
         class_lists = set(filter(may_list_classes, files))
@@ -123,12 +128,24 @@ def list_flights(
     if recipe.ready_marker:
         ready = {flight_of(path) for path in everything if basename(path) == recipe.ready_marker}
         waiting = set(map(flight_of, images)) - ready
-    return Listing(store, only, images, label_store, label_files, class_lists, waiting, notices)
+    return Listing(
+        store,
+        only,
+        images,
+        label_store,
+        label_files,
+        class_lists,
+        waiting,
+        notices,
+        sidecars,
+        beside,
+    )
 
 
 def _named_labels(
     location: str, options: Mapping[str, Any], dest: Store
-) -> tuple[Store, dict[str, Entry]]:
+) -> tuple[Store, dict[str, Entry], dict[str, Entry]]:
+    """The store, its label files and their sidecars."""
     store, only = _folder_and_file(location, options)
     files, _ = _visible(store.list(deep=only is None), store, dest)
     if not files:
@@ -136,7 +153,7 @@ def _named_labels(
     if not (label_files := _those(files, is_label_file, only)):
         advice = how_to_unpack([only] if only else files)
         raise SkytileError(f"--labels {location} holds no label file{advice}")
-    return store, label_files
+    return store, label_files, _those(files, is_sidecar)
 
 
 def _those(

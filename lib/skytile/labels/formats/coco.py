@@ -22,6 +22,7 @@ from skytile.labels.records import (
     RawLabels,
     check_object_count,
     error_at,
+    is_ignore_class,
 )
 from skytile.labels.rle import mask_outline
 from skytile.labels.shapes import NO_CORNERS, ObjectList, turned_box, usable_rings
@@ -29,8 +30,7 @@ from skytile.labels.shapes import NO_CORNERS, ObjectList, turned_box, usable_rin
 _Id = int | float | str | None
 _Flag = bool | float | None
 _UNIT = "annotation"
-# Categories that are no class. Camera-trap files mark an empty image with the second kind.
-_IGNORE_REGION = re.compile(r"_*ignored?(?:[-_ ]?regions?)?_*", re.IGNORECASE)
+# Camera-trap files mark an empty image with such a category.
 _NOTHING = re.compile(r"empty|blank", re.IGNORECASE)
 
 
@@ -64,6 +64,7 @@ class _Mask(msgspec.Struct, gc=False):
 class _Annotation(msgspec.Struct, gc=False):
     category_id: _Id
     bbox: list[float] | None = None
+    point: list[float] | None = None  # as skytile's own exports mark a point
     bbox_mode: Any = None  # Detectron2's, where 0 means two corners
     segmentation: Any = None
     iscrowd: _Flag = None
@@ -97,7 +98,7 @@ class _Slice:
         for position, raw in zip(self.positions, self.annotations, strict=True):
             try:
                 annotation = _ANNOTATION.decode(raw)
-                has_shape = annotation.bbox or annotation.segmentation
+                has_shape = annotation.bbox or annotation.segmentation or annotation.point
                 if not has_shape and _key(annotation.category_id) in self.classes.nothing:
                     continue
                 category.append(self._category(annotation))
@@ -220,7 +221,7 @@ def _classes(categories: list[_Category], used: set[str]) -> tuple[_Classes, lis
             named[_key(each.id)].add(name)
     by_id = {key: min(names) for key, names in named.items() if len(names) == 1}
     nothing = frozenset(key for key, name in by_id.items() if _NOTHING.fullmatch(name))
-    regions = {key for key, name in by_id.items() if _IGNORE_REGION.fullmatch(name)}
+    regions = {key for key, name in by_id.items() if is_ignore_class(name)}
     return _numbered(by_id, regions, nothing & used), remarks
 
 
@@ -257,6 +258,9 @@ def _add(shapes: ObjectList, annotation: _Annotation, header: Header, is_region:
     # X-AnyLabeling writes its `difficult` as `ignore: 1`, and pycocotools scores such an object.
     # Sets that mark regions, as TinyPerson does, write `ignore: true`.
     ignored = is_region or _is_crowd(annotation) or annotation.ignore is True
+    if annotation.point and len(annotation.point) == 2:
+        shapes.add(point=annotation.point, ignored=ignored, difficult=bool(annotation.difficult))
+        return False
     bbox = annotation.bbox
     traced = bool(annotation.segmentation) and not (ignored and bbox)
     outline = _outline(annotation.segmentation, header) if traced else []

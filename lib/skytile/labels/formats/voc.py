@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 _OBJECT_TAG = re.compile(rb"<(?:\w+:)?object[\s>/]", re.IGNORECASE)
+_ABOUT_THE_IMAGE = ("folder", "filename", "path", "source", "owner", "size", "segmented")
 _COMMENT = re.compile(rb"<!--.*?(?:-->|\Z)", re.DOTALL)
 
 
@@ -33,6 +34,9 @@ def read(file: LabelFile) -> ParsedFile | None:
     elements = list(root.iter("object"))
     if not elements and next(root.iter("bndbox"), None) is not None:
         raise file.error(None, "has a <bndbox> outside any <object>; export it as Pascal VOC")
+    if not elements and (other := _other_content(root)):
+        message = f"has <{other:.40}> and no <object>, so it is not Pascal VOC; {EXPORT}"
+        return ParsedFile(file.path, problem=f"{file.path}: {message}")
     lines = _lines(file, len(elements))
     shapes = ObjectList()
     given = []
@@ -54,6 +58,13 @@ def read(file: LabelFile) -> ParsedFile | None:
     raw = RawLabels(file.path, shapes.objects(category), names, lines, size=size, notes=notes)
     image = _text(root, "filename", paths.stem_of(file.path))
     return ParsedFile(file.path, "voc", entries={image: raw})
+
+
+def _other_content(root: "Element") -> str | None:
+    """Other tools use the same root, so having no <object> does not prove an image empty."""
+    others = [each for each in root if each.tag not in _ABOUT_THE_IMAGE]
+    nested = (each for each in others if len(each) and re.search(r"\d", "".join(each.itertext())))
+    return next((each.tag for each in (nested if len(others) < len(root) else others)), None)
 
 
 def _add(shapes: ObjectList, element: "Element", first: int) -> bool:

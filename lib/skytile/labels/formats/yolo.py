@@ -20,7 +20,8 @@ from skytile.labels.records import (
     index_names,
 )
 from skytile.labels.shapes import NO_CORNERS, ObjectList
-from skytile.labels.sniffing import is_prose
+from skytile.labels.sniffing import is_prose, split_cells
+from skytile.labels.tables.advice import advise_columns
 from skytile.labels.yolo_rows import (
     BOX_FIELDS,
     Evidence,
@@ -30,7 +31,7 @@ from skytile.labels.yolo_rows import (
 )
 
 # A shape may hang over the image's edge, but a value past this is in pixels.
-_LARGEST_FRACTION = 2.0
+LARGEST_FRACTION = 2.0
 _AS_CORNERS = "give each turned box as its four corners"
 _TO_CORNERS = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]])
 
@@ -113,11 +114,13 @@ def _numbers(file: LabelFile, number: int, line: str) -> list[float]:
     try:
         row = list(map(float, line.split()))
     except ValueError:
-        raise file.error(number, _why_not_numbers(line)) from None
+        raise file.error(number, _why_not_numbers(file, line)) from None
     if len(row) < 5:
         fault = f"has {len(row)} fields; a YOLO row is class, centre x, centre y, width, height"
-    elif max(row[1:5] if len(row) <= BOX_FIELDS else row[1:]) > _LARGEST_FRACTION:
-        fault = f"is in pixels, so it is not YOLO and does not say what its columns are; {EXPORT}"
+        fault += f"; for other columns, {_columns_advice(file)}" if len(row) > 1 else ""
+    elif max(row[1:5] if len(row) <= BOX_FIELDS else row[1:]) > LARGEST_FRACTION:
+        advice = _columns_advice(file)
+        fault = f"is in pixels, so it is not YOLO and does not say what its columns are; {advice}"
         if len(row) > 8:
             fault += ". DOTA with numbered classes needs --label-format dota"
     elif not (row[0].is_integer() and 0 <= row[0] < MAX_CLASSES):
@@ -132,7 +135,11 @@ def _boxes(rows: list[list[float]], header: Header) -> Floats:
     return corners * (header.size * 2)
 
 
-def _why_not_numbers(line: str) -> str:
+def _columns_advice(file: LabelFile) -> str:
+    return advise_columns(file, [], list(map(split_cells, file.early_rows)))
+
+
+def _why_not_numbers(file: LabelFile, line: str) -> str:
     first, *rest = line.split()
     if "," in line or ";" in line:
         mark = "semicolons" if ";" in line else "commas"
@@ -141,7 +148,14 @@ def _why_not_numbers(line: str) -> str:
         fault = f"has class {quoted(first)}; use its number in the class list, from 0"
     else:
         fault = f"is not a YOLO, DOTA or VisDrone row; remove it if it is no label, or {EXPORT}"
-    return f"{quoted(line)} {fault}"
+    return f"{quoted(line)} {fault}. For other columns, {_columns_advice(file)}"
+
+
+def is_yolo(file: LabelFile) -> bool:
+    try:
+        return all(_numbers(file, 0, line) for line in file.early_rows)
+    except BadFileError:
+        return False
 
 
 def read(file: LabelFile) -> ParsedFile | None:

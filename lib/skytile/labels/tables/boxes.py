@@ -19,7 +19,7 @@ def box_mode(file: LabelFile, kind: Geometry, boxes: Floats) -> BoxMode:
     """Go by the headings, then the setting, then what a sample of the numbers, (n, 4), proves."""
     if kind in _BY_HEADING:
         return _BY_HEADING[kind]
-    if kind not in ("point", "box"):
+    if kind not in ("xywh", "box"):
         if len(boxes) >= _ENOUGH_ROWS and _share_backward(boxes) > 0.5:
             raise file.error(
                 None,
@@ -30,7 +30,7 @@ def box_mode(file: LabelFile, kind: Geometry, boxes: Floats) -> BoxMode:
     if file.hint in _BY_SETTING:
         return _BY_SETTING[file.hint]
     if not len(boxes):
-        return "xywh" if kind == "point" else "xyxy"
+        return "xywh" if kind == "xywh" else "xyxy"
     if kind == "box" and _are_two_corners(file, boxes):
         return "xyxy"
     return _corner_or_centre(file, boxes)

@@ -11,6 +11,8 @@ from skytile.labels.label_file import quoted
 from skytile.labels.shapes import outline_of
 
 _BLANK = frozenset(("", "nan", "na", "n/a", "#n/a", "null", "none", "[]", "-", "polygon empty"))
+_NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_WKT_POINTS = re.compile(r"(?:MULTI)?POINT *Z? *\(", re.IGNORECASE)
 _TRUE = frozenset(("1", "1.0", "true", "yes"))
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[,.]\d{3}")
@@ -23,6 +25,10 @@ def cell(cells: Sequence[str], index: int | None) -> str:
 
 def is_blank(text: str) -> bool:
     return text.lower() in _BLANK
+
+
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text.strip()))
 
 
 def is_true(text: str) -> bool:
@@ -46,6 +52,17 @@ def number(text: str, mark: str | None) -> float:
         return float(text)
     except ValueError:
         raise ValueError(f"{quoted(text)} is not a plain number; correct it") from None
+
+
+def points(text: str) -> list[list[float]]:
+    """Those of a WKT point or multipoint. Anything else has none."""
+    if not _WKT_POINTS.match(text):
+        return []
+    import shapely
+
+    with np.errstate(all="ignore"):
+        found = shapely.get_coordinates(shapely.from_wkt(text, on_invalid="ignore"))
+    return list(found.tolist())
 
 
 def shape(text: str) -> Outline:

@@ -1,13 +1,15 @@
 """What the headings of a label table mean."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, cast
 
-# "corner" and "centre" come with a width and a height. "point" does too, and may be either.
+from skytile.core.label_settings import GEOMETRY_ROLES, ColumnRoles
+
+# "corner" and "centre" come with a width and a height. "xywh" does too, and may be either.
 # "bounds", "box" and "shape" are one column.
-Geometry = Literal["xyxy", "corner", "centre", "point", "quad", "bounds", "box", "shape"]
+Geometry = Literal["xyxy", "corner", "centre", "xywh", "quad", "bounds", "box", "shape", "point"]
 
 # In each list, earlier spellings win. Case, spaces, punctuation and units do not count.
 _IMAGE = (
@@ -20,6 +22,10 @@ _CLASS = (
 )
 _CLASS_NUMBER = "classid categoryid labelid typeid"
 _VAGUE_CLASS = "name type object objectname objecttype tag"
+_CROWD = "iscrowd isgroupof ignore"
+_BESIDE_POINTS = (
+    "id score confidence count difficult width height imagewidth imageheight imgwidth imgheight"
+)
 _SIZE = "{x}, {y}, width w, height h"
 _GEOMETRY: dict[Geometry, str] = {
     "quad": "x1, y1, x2, y2, x3, y3, x4, y4",
@@ -31,10 +37,19 @@ _GEOMETRY: dict[Geometry, str] = {
         x="xcenter xcentre centerx centrex cx xc", y="ycenter ycentre centery centrey cy yc"
     ),
     "corner": _SIZE.format(x="xmin minx left xtl x0 x1", y="ymin miny top ytl y0 y1"),
-    "point": _SIZE.format(x="x", y="y"),
-    "shape": "geometry wkt geom polygon polygonwktpix pixelwkt polygonwkt ring points segmentation",
+    "xywh": _SIZE.format(x="x", y="y"),
+    "shape": (
+        "geometry wkt geom polygon polygonwktpix pixelwkt polygonwkt ring points segmentation point"
+    ),
     "bounds": "bounds boundsimcoords xyxy",
     "box": "bbox box boundingbox",
+    "point": "x pointx, y pointy",
+}
+_SPELLINGS = {
+    "image": _IMAGE,
+    "class": f"{_CLASS} {_VAGUE_CLASS} {_CLASS_NUMBER}",
+    "width": "width w",
+    "height": "height h",
 }
 _BOX_PREFIX = re.compile(r"^(?:boundingbox|bndbox|bbox|box)")
 _OF_A_LOG = re.compile(
@@ -50,21 +65,31 @@ class Columns:
     count: int
     kind: Geometry
     geometry: tuple[int, ...]
-    image: int | None
-    label: int | None
-    width: int | None  # of the image
-    height: int | None
-    crowd: int | None
-    difficult: int | None
+    image: int | None = None
+    label: int | None = None
+    width: int | None = None  # of the image
+    height: int | None = None
+    crowd: int | None = None
+    difficult: int | None = None
+    frame: int | None = None
+    chosen: bool = False  # by --columns
 
     @property
     def used(self) -> set[int]:
-        others = self.image, self.label, self.width, self.height, self.crowd, self.difficult
+        others = (
+            self.image,
+            self.frame,
+            self.label,
+            self.width,
+            self.height,
+            self.crowd,
+            self.difficult,
+        )
         return {*self.geometry, *(each for each in others if each is not None)}
 
 
 def find_columns(headings: Sequence[str]) -> Columns | None:
-    """None if the headings hold no box or shape."""
+    """None if the headings hold no box, shape or point."""
     keys = [_key(heading) for heading in headings]
     bare = [_BOX_PREFIX.sub("", key) or key for key in keys]
     # Beside `bbox_width`, a plain `width` is the image's.
@@ -75,19 +100,21 @@ def find_columns(headings: Sequence[str]) -> Columns | None:
         geometry = tuple(dict.fromkeys(each for each in found if each is not None))
         if len(geometry) < len(found):
             continue
-        label = _find(keys, f"{_CLASS} {_VAGUE_CLASS} {_CLASS_NUMBER}")
-        if kind == "point" and hint_at_log(keys) and _find(keys, _CLASS) is None:
+        label = _find(keys, _SPELLINGS["class"])
+        if kind == "point" and not _are_objects(keys):
+            return None
+        if kind == "xywh" and hint_at_log(keys) and _find(keys, _CLASS) is None:
             return None  # the cameras' positions, and their images' sizes
         rest = ["" if index in geometry else key for index, key in enumerate(keys)]
         columns = Columns(
             len(keys),
-            _kind_by_tool(keys) if kind == "point" else kind,
+            _kind_by_tool(keys) if kind == "xywh" else kind,
             geometry,
             image=_find(keys, _IMAGE),
             label=label,
             width=_find(rest, "imagewidth imgwidth imgw width"),
             height=_find(rest, "imageheight imgheight imgh height"),
-            crowd=_find(keys, "iscrowd isgroupof ignore"),
+            crowd=_find(keys, _CROWD),
             difficult=_find(keys, "difficult"),
         )
         for index in columns.used:
@@ -97,17 +124,68 @@ def find_columns(headings: Sequence[str]) -> Columns | None:
     return None
 
 
+def columns_by_heading(headings: Sequence[str], roles: ColumnRoles) -> Columns | None:
+    """None unless the table has every heading that --columns names. The rest are found."""
+    exact, keys = [each.strip() for each in headings], list(map(_key, headings))
+    chosen = {}
+    for role, heading in roles.by_heading.items():
+        if heading not in exact and keys.count(_key(heading)) != 1:
+            return None
+        chosen[role] = exact.index(heading) if heading in exact else keys.index(_key(heading))
+    if not chosen:
+        return None
+    found = {role: i for i, role in roles_by_heading(headings).items() if i not in chosen.values()}
+    if "x" in chosen:  # Beside a point, a width and a height are something else's.
+        found = {role: found[role] for role in found.keys() - {"width", "height"}}
+    given = found | chosen
+    placed = _placed(len(headings), given) or find_columns(headings)
+    if placed is None:
+        return None
+    naming = {"image": given.get("image"), "label": given.get("class"), "frame": given.get("frame")}
+    flags = {"crowd": _find(keys, _CROWD), "difficult": _find(keys, "difficult")}
+    return replace(placed, **naming, **flags, chosen=True)  # type: ignore[arg-type]
+
+
+def columns_by_position(roles: ColumnRoles) -> Columns | None:
+    return _placed(len(roles.by_position), {role: i for i, role in enumerate(roles.by_position)})
+
+
+def _placed(count: int, given: Mapping[str, int]) -> Columns | None:
+    for kind, roles in GEOMETRY_ROLES.items():
+        if given.keys() >= set(roles):
+            geometry = tuple(given[role] for role in roles)
+            image, label, frame = map(given.get, ("image", "class", "frame"))
+            return Columns(
+                count, cast(Geometry, kind), geometry, image, label, frame=frame, chosen=True
+            )
+    return None
+
+
+def roles_by_heading(headings: Sequence[str]) -> dict[int, str]:
+    """The columns of the image, the class, the width and the height, where they are plain."""
+    keys = list(map(_key, headings))
+    found = {role: _find(keys, spellings) for role, spellings in _SPELLINGS.items()}
+    return {index: role for role, index in found.items() if index is not None}
+
+
+def is_known_heading(heading: str) -> bool:
+    known = f"{_IMAGE} {_SPELLINGS['class']} {_CROWD} {_BESIDE_POINTS}".split()
+    return _key(heading) in known or hint_at_log([heading])
+
+
+def _are_objects(keys: Sequence[str]) -> bool:
+    """Cameras and control points have an x and a y too, and a control point has a `label`."""
+    image, kind = _find(keys, _IMAGE), _find(keys, _CLASS)
+    if hint_at_log(keys):
+        return image is not None and kind is not None and keys[kind] != "label"
+    return image is not None or kind is not None
+
+
 def _kind_by_tool(keys: Sequence[str]) -> Geometry:
     """What `x` and `y` are in Roboflow's predictions, and in the exports of Make Sense."""
     if "detectionid" in keys:
         return "centre"
-    return "corner" if {"labelname", "bboxx", "imagename"}.issubset(keys) else "point"
-
-
-def hint_at_points(headings: Sequence[str]) -> bool:
-    keys = list(map(_key, headings))
-    named = _find(keys, _IMAGE) is not None or _find(keys, _CLASS) is not None
-    return named and {"x", "y"}.issubset(keys) and not hint_at_log(keys)
+    return "corner" if {"labelname", "bboxx", "imagename"}.issubset(keys) else "xywh"
 
 
 def hint_at_labels(headings: Sequence[str]) -> bool:
@@ -115,11 +193,15 @@ def hint_at_labels(headings: Sequence[str]) -> bool:
     keys = [_BOX_PREFIX.sub("", _key(heading)) for heading in headings]
     edges = {"xmin", "ymin", "xmax", "ymax", "x1", "y1", "x2", "y2"}.intersection(keys)
     masks = {"encodedpixels", "rle"}.intersection(keys)
-    return bool(masks) or len(edges) > 1 or hint_at_points(keys)
+    return bool(masks) or len(edges) > 1
 
 
 def hint_at_log(headings: Sequence[str]) -> bool:
     return any(_OF_A_LOG.match(_key(heading)) for heading in headings)
+
+
+def describe_camera(headings: Sequence[str]) -> bool:
+    return hint_at_log(headings) or _find(list(map(_key, headings)), _IMAGE) is not None
 
 
 def class_column(headings: Sequence[str], vague: bool = False) -> str | None:
