@@ -67,7 +67,7 @@ def _tables(file: LabelFile) -> Iterator[_Table]:
         raise file.error(None, f"does not start as a {suffix} file does; export it again")
     data = _zipped(file) if suffix == ".shp" else file.data
     try:
-        import pyogrio  # type: ignore[import-untyped]
+        import pyogrio
     except ImportError:
         advice = 'run `pip install ".[geo]"` in the skytile checkout'
         raise file.error(None, f"to read it, {advice}") from None

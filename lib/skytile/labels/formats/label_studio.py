@@ -72,7 +72,9 @@ class _Regions:
                 objects.notes[KEYPOINTS] += 1
             elif result.kind in _KINDS:
                 with objects.at(position):
-                    _add(objects, result.kind, labels.get(result.id or "", {}) | result.value, header)
+                    _add(
+                        objects, result.kind, labels.get(result.id or "", {}) | result.value, header
+                    )
             elif result.kind in _OTHER_REGIONS:
                 objects.lost[LINES] += 1
         return objects.labels(size=self._other_size(header))
