@@ -176,8 +176,9 @@ def _logo(image, number):
     height, width = image.shape[:2]
     blocks = np.random.default_rng(0).integers(0, 2, (9, 9, 1), np.uint8) * np.uint8([255, 200, 90])
     side = width // 6
-    image[12 : 12 + side, -12 - side : -12] = cv2.resize(blocks, (side, side), interpolation=0)
-    _write_on(image, "AeroSurvey Ltd", 0.58, (side + 40) / height, 0.9)
+    gap = width // 53
+    image[gap : gap + side, -gap - side : -gap] = cv2.resize(blocks, (side, side), interpolation=0)
+    _write_on(image, "AeroSurvey Ltd", 0.58, (side + width / 16) / height, 0.9)
 
 
 def _caption(image, number):
@@ -202,6 +203,13 @@ def _stamped(stamp):
     return kind
 
 
+def _logo_at_two_sizes(pilot):
+    """Every other picture is a thumbnail, as in a set gathered from the web."""
+    shots, small = _stamped(_logo)(pilot), (pilot.size[0] * 9 // 20, pilot.size[1] * 9 // 20)
+    shots[::2] = [replace(shot, camera=replace(shot.camera, size=small)) for shot in shots[::2]]
+    return shots
+
+
 KINDS = {
     "geotagged": Pilot.survey,
     "no_gps": lambda pilot: stripped(pilot.survey()),
@@ -216,10 +224,11 @@ KINDS = {
     "second_flight": Pilot.survey,  # once it is tiled, `Survey.fly_again` adds the folder `train`
     "public_set": _public_set,
     "logo": _stamped(_logo),
+    "logo_at_two_sizes": _logo_at_two_sizes,
     "caption": _stamped(_caption),
     "border": _stamped(_border),
 }
-UNRELATED = ("logo", "caption", "border")
+UNRELATED = ("logo", "logo_at_two_sizes", "caption", "border")
 
 
 class Survey:
