@@ -1,18 +1,23 @@
 import json
+import shlex
 import shutil
 
-import numpy as np
 import pytest
-import shapely
 from click.testing import CliRunner
 from PIL import Image
 
 import skytile
-from skytile.audit import audit
+from skytile.audit import audit, leaks, panes
+from skytile.commands import main
 from skytile.commands.audit import command
+from skytile.overlap import verification
+from support.flights import run_job
+from support.leaks import TrueGeometry, judge, tile_drawn
 from support.surveys import survey, texture, write
 
-SMALL = {"size": (400, 300)}
+SMALL = {"frames": 30, "size": (400, 300), "ground": "generated"}
+# Ten frames at a time, so that only a part of val and test leaks.
+BY_TENS = {"split_by": r"DJI_00(\d)", "split": "train=0.4,val=0.3,test=0.3"}
 
 
 def tiled(folder, **settings):
@@ -21,41 +26,115 @@ def tiled(folder, **settings):
     return skytile.open(str(folder / "out"))
 
 
-def true_leak(shots, data, split):
-    by_path, ground = {shot.source.path: shot for shot in shots}, {}
-    for row in data.tiles.to_pylist():
-        window = np.array([[row[name] for name in ("x", "y", "width", "height")]])
-        pieces = ground.setdefault(row["split"], {}).setdefault(row["source"], [])
-        pieces += list(by_path[row["source"]].ground(window))
-    train = shapely.union_all([piece for pieces in ground["train"].values() for piece in pieces])
-    ours = np.array([shapely.union_all(pieces) for pieces in ground[split].values()])
-    return shapely.area(shapely.intersection(ours, train)).sum() / shapely.area(ours).sum()
-
-
 DATASETS = {
-    "geotagged": (True, {}, 0.06),
-    "no geotags": (False, {"format": "parquet"}, 0.06),
-    "train has only some tiles": (True, {"tile": 160, "edge": "pad", "overlap": 0}, 0.2),
+    "geotagged": ("geotagged", {}, 0.05),
+    "no geotags": ("no_gps", {"format": "parquet"}, 0.05),
+    "train has only some tiles": ("no_gps", {"background": 0.3, "edge": "pad", "tile": 112}, 0.1),
 }
 
 
-@pytest.mark.parametrize(("geotags", "settings", "missed"), DATASETS.values(), ids=DATASETS)
-def test_the_audit_agrees_with_the_true_footprints(tmp_path, geotags, settings, missed):
-    shots = survey("a", 4, 5, overlap=(0.4, 0.3), heading=20, **SMALL)
-    write(shots, tmp_path / "in", geotags=geotags)
-    data = tiled(tmp_path, split_by="image", **settings)
-    result = audit(data)
-    for split in ("val", "test"):
+@pytest.mark.parametrize(("kind", "settings", "missed"), DATASETS.values(), ids=DATASETS)
+def test_the_audit_agrees_with_true_geometry(tmp_path, kind, settings, missed):
+    survey, data = tile_drawn(kind, tmp_path, BY_TENS | settings, **SMALL)
+    result, truth = audit(data), judge(data, TrueGeometry(survey), against=["train"])
+    assert truth.leak > 0.2
+    for split, share in truth.leaked.items():
         # Slivers hold too few features to be matched, and small tiles leave many.
-        assert -missed < result.leaked[split] - true_leak(shots, data, split) < 0.02
+        assert -missed < result.leaked[split] - share < 0.04
     assert result.pairs[0].share == max(pair.share for pair in result.pairs) > 0
 
 
-def test_auto_leaves_nothing_to_find(tmp_path):
-    write(survey("a", 4, 7, overlap=(0.6, 0.5), **SMALL), tmp_path / "in")
-    result = audit(tiled(tmp_path, tile=96, background="all"))
+def test_train_in_batches_gives_the_same_leak(tmp_path, monkeypatch):
+    _, data = tile_drawn("no_gps", tmp_path, BY_TENS, **SMALL)
+    at_once = audit(data).leaked
+    monkeypatch.setattr(leaks, "_BATCH", 3)
+    assert audit(data).leaked == pytest.approx(at_once, abs=0.02)
+
+
+@pytest.mark.parametrize("kind", ["logo", "caption", "border"])
+def test_what_is_drawn_over_pictures_is_no_leak(tmp_path, kind):
+    result = audit(tile_drawn(kind, tmp_path, {"split_by": "image"}, **SMALL)[1])
     assert result.examined["val"] > 0
-    assert result.leaked == {"val": 0, "test": 0}
+    assert (result.leaked, result.advice) == ({"val": 0, "test": 0}, None)
+
+
+def test_train_that_lies_far_away_is_not_read(tmp_path, monkeypatch):
+    shots = survey("train/near", 1, 2, size=(400, 300)) + survey("val/a", 1, 2, size=(400, 300))
+    write(shots, tmp_path / "in")
+    write(survey("train/far", 1, 2, home=(48, 11), at=(500, 500), size=(400, 300)), tmp_path / "in")
+    data, read = tiled(tmp_path), []
+
+    def view_of(data, pane):
+        read.append(pane.source.rpartition("/")[0])
+        return panes.view_of(data, pane)
+
+    monkeypatch.setattr(leaks, "view_of", view_of)
+    assert audit(data).leaked["val"] > 0.9
+    assert set(read) == {"train/near", "val/a"}
+
+
+def as_released(dest):
+    """The snapshot as a version wrote it that checked no pixels."""
+    [path] = (dest / "snapshots").glob("*.json")
+    snapshot = json.loads(path.read_text())
+    snapshot["recipe"]["split_by"] = "auto"
+    path.write_text(json.dumps(snapshot | {"overlap": None, "version": "0.2.0"}))
+
+
+ADVICE = {
+    "split by name": ("geotagged", {"split_by": "image"}, "--split-by auto --resplit"),
+    "given splits": ("public_set", {}, "--ignore-given-splits --resplit"),
+    "both": ("public_set", {"split_by": "flight"}, "given-splits --split-by auto --resplit"),
+    "never measured": ("geotagged", BY_TENS, "/out"),
+}
+
+
+@pytest.mark.parametrize(("kind", "settings", "ending"), ADVICE.values(), ids=ADVICE)
+def test_following_the_advice_ends_the_leak(tmp_path, kind, settings, ending):
+    survey, _ = tile_drawn(kind, tmp_path, settings, **SMALL)
+    if ending == "/out":
+        as_released(tmp_path / "out")
+    advised = run(tmp_path).splitlines()[-1]
+    assert advised.endswith(ending)
+    with pytest.raises(SystemExit, match="0"):
+        main(shlex.split(advised)[1:])
+    data = skytile.open(tmp_path / "out")
+    verdict = judge(data, TrueGeometry(survey))
+    assert verdict.leak < 0.02 < verdict.tiles["val"] + verdict.tiles["test"]
+    assert audit(data).advice is None
+
+
+def test_where_tile_missed_a_leak_removing_the_listed_sources_ends_it(tmp_path, monkeypatch):
+    with monkeypatch.context() as blind:
+        blind.setattr(verification, "verify", lambda first, second: None)
+        survey, data = tile_drawn("pan", tmp_path, **SMALL)
+    result = audit(data)
+    assert "Remove from SOURCE" in result.advice
+    for source in result.leaking:
+        for path in (survey.folder / source, (survey.folder / source).with_suffix(".txt")):
+            path.unlink()
+    skytile.tile(*shlex.split(result.advice.splitlines()[-1])[2:])
+    assert judge(skytile.open(tmp_path / "out"), TrueGeometry(survey), ["train"]).leak < 0.02
+
+
+@pytest.mark.parametrize(
+    ("limit", "code", "said"),
+    [
+        ("0.02", 1, "of test is also in train, and --fail-above allows 2%"),
+        ("0.6", 0, ""),
+        ("2", 2, "for 2%, use 0.02"),
+        ("nan", 2, "not a share"),
+    ],
+)
+def test_fail_above(tmp_path, limit, code, said):
+    image = texture(1, (320, 240))
+    images = {"train/a.png": image, "test/b.png": image.rotate(180)}
+    save(tmp_path / "in", images | {"test/c.png": texture(2, image.size)})
+    tiled(tmp_path)
+    done = run_job("audit", tmp_path / "out", "--json", "--fail-above", limit)
+    assert (done.returncode, said in done.stderr) == (code, True)
+    if code < 2:
+        assert json.loads(done.stdout)["leaked"] == pytest.approx({"val": 0, "test": 0.5}, abs=0.01)
 
 
 def save(folder, images):

@@ -1,26 +1,25 @@
-"""The audit: held-out panes stay in memory, and train panes pass by them once."""
+"""The audit: held-out panes stay in memory, and train panes pass by them in batches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from itertools import islice
 
 import numpy as np
 
-from skytile.audit.candidates import ByDescriptor, ByPosition
-from skytile.audit.panes import Pane, Sight, look_at, panes_of
+from skytile.audit.advice import advise
+from skytile.audit.pairs import leaking_pairs, sightings, within_reach
+from skytile.audit.panes import Pane, View, panes_of, view_of
 from skytile.core.arrays import Bools
 from skytile.core.hashing import rank
 from skytile.core.progress import Progress, silent
 from skytile.core.threads import map_ahead, usable_cores
 from skytile.dataset.reader import Reader
-from skytile.overlap.footprints import Outlines
-from skytile.overlap.homography import LEAST_MATCHES, align, single_threaded_blas
-
-T = TypeVar("T")
-R = TypeVar("R")
+from skytile.overlap.homography import single_threaded_blas
 
 _HELD_OUT = ("val", "test")
+_HARMLESS = 0.02
 _PAIRS_LISTED = 20
+_BATCH = 2000  # train panes, which take 40 kB each
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +38,8 @@ class Audit:
     examined: dict[str, int]  # of those
     featureless: dict[str, int]  # of the examined: too plain to be matched with anything
     pairs: list[Pair]  # the worst first
+    leaking: list[str]  # every examined source of which train shows more than a harmless share
+    advice: str | None
 
 
 def audit(data: Reader, sample: int = 200, progress: Progress = silent) -> Audit:
@@ -46,28 +47,26 @@ def audit(data: Reader, sample: int = 200, progress: Progress = silent) -> Audit
     every = list(panes_of(data))
     held_out = [pane for split in _HELD_OUT for pane in _sample(every, split, sample)]
     train = [pane for pane in every if pane.split == "train"]
-    sights = list(
-        _each(lambda pane: look_at(data, pane), held_out, "Reading val and test", progress)
-    )
-    seen = [np.zeros(len(sight.probes), bool) for sight in sights]
+    train = within_reach(train, held_out) if held_out else []
     pairs: list[Pair] = []
-    for pane, at, shared in _overlaps(data, held_out, sights, train, progress):
-        seen[at] |= shared
-        share = round(float(shared.mean()), 4)
-        pair = Pair(held_out[at].split, held_out[at].source, pane.source, share)
-        pairs = _worst([*pairs, pair])
+    with single_threaded_blas():
+        coming = _views(data, [*held_out, *train], progress)
+        views = list(islice(coming, len(held_out)))
+        seen = [np.zeros(view.shown.sum(), bool) for view in views]
+        for at, pane, shared in _overlaps(held_out, views, train, coming):
+            seen[at] |= shared
+            share = round(float(shared.mean()), 4)
+            pair = Pair(held_out[at].split, held_out[at].source, pane.source, share)
+            pairs = _worst([*pairs, pair])
 
     leaked = dict.fromkeys(_HELD_OUT, 0.0)
     for split in _HELD_OUT:
         if ours := [at for at, pane in enumerate(held_out) if pane.split == split]:
-            shares = [seen[at].sum() / max(len(seen[at]), 1) for at in ours]
-            pixels = [sights[at].pixels for at in ours]
-            leaked[split] = round(float(np.average(shares, weights=pixels)), 4)
-    plain = [
-        pane
-        for pane, sight in zip(held_out, sights, strict=True)
-        if len(sight.features.points) < 2 * LEAST_MATCHES
-    ]
+            pixels = [held_out[at].window[2:].prod() / views[at].shown.size for at in ours]
+            shown, total = np.dot(pixels, [(seen[at].sum(), len(seen[at])) for at in ours])
+            leaked[split] = round(float(shown / (total or 1)), 4)
+    plain = [pane for pane, view in zip(held_out, views, strict=True) if view.is_plain]
+    leaking = [held_out[at] for at, each in enumerate(seen) if each.sum() > _HARMLESS * len(each)]
     return Audit(
         snapshot=data.snapshot.number,
         leaked=leaked,
@@ -75,6 +74,8 @@ def audit(data: Reader, sample: int = 200, progress: Progress = silent) -> Audit
         examined=_sources_by_split(held_out),
         featureless=_sources_by_split(plain),
         pairs=pairs,
+        leaking=sorted({pane.source for pane in leaking}),
+        advice=advise(data, leaking) if max(leaked.values()) > _HARMLESS else None,
     )
 
 
@@ -98,38 +99,22 @@ def _sources_by_split(panes: Sequence[Pane]) -> dict[str, int]:
     }
 
 
-def _overlaps(
-    data: Reader,
-    held_out: Sequence[Pane],
-    sights: Sequence[Sight],
-    train: Sequence[Pane],
-    progress: Progress,
-) -> Iterator[tuple[Pane, int, Bools]]:
-    """A train pane, a held-out one's position, and which of its probes the train pane shows."""
-    if not held_out:
-        return
-    atlas = Outlines.of(np.array([pane.footprint for pane in (*train, *held_out)]))
-    by_position = ByPosition(atlas, len(train) + np.arange(len(held_out)))
-    by_descriptor = ByDescriptor([sight.features for sight in sights])
-
-    def compare(row: int) -> list[tuple[Pane, int, Bools]]:
-        ours = look_at(data, train[row])
-        likeliest = by_descriptor.likeliest(ours.features, by_position.possible(row))
-        found = []
-        for at in np.union1d(likeliest, by_position.nearest(row)).tolist():
-            if alignment := align(sights[at].features, ours.features):
-                found.append((train[row], at, ours.shows(alignment.forward(sights[at].probes))))
-        return [each for each in found if each[2].any()]
-
-    rows = [row for row in range(len(train)) if by_position.possible(row).any()]
-    for found in _each(compare, rows, "Comparing with train", progress):
-        yield from found
-
-
-def _each(
-    function: Callable[[T], R], items: Sequence[T], title: str, progress: Progress
-) -> Iterator[R]:
-    with single_threaded_blas(), progress(title, len(items), "sources") as advance:
-        for result in map_ahead(function, items, usable_cores()):
+def _views(data: Reader, panes: Sequence[Pane], progress: Progress) -> Iterator[View]:
+    with progress("Reading tiles", len(panes), "sources") as advance:
+        for view in map_ahead(lambda pane: view_of(data, pane), panes, usable_cores()):
             advance(1)
-            yield result
+            yield view
+
+
+def _overlaps(
+    held_out: Sequence[Pane], views: Sequence[View], train: Sequence[Pane], coming: Iterator[View]
+) -> Iterator[tuple[int, Pane, Bools]]:
+    """A held-out pane's position, a train pane, and which of the first's probes it shows."""
+    done = 0
+    while batch := list(islice(coming, _BATCH)):
+        panes, every = [*held_out, *train[done : done + len(batch)]], [*views, *batch]
+        done += len(batch)
+        for at, others, shown in sightings(leaking_pairs(panes, every), every):
+            for other, shared in zip(others.tolist(), shown, strict=True):
+                if shared.any():
+                    yield at, panes[other], shared

@@ -1,5 +1,6 @@
 """Putting tiles back together. A pane is what one split has of a source, or of part of a mosaic."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -10,25 +11,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image
 
-from skytile.core.arrays import Bools, Floats, Ints
+from skytile.core.arrays import Bools, Bytes, Floats, Ints
 from skytile.core.blob import MemoryBlob
 from skytile.core.groups import members
+from skytile.core.header import scaled_size
 from skytile.core.recipe import SPLITS
 from skytile.dataset.manifests import read_manifests
 from skytile.dataset.reader import Reader
 from skytile.dataset.sample import Tile
 from skytile.dataset.shards import read_tiles
-from skytile.images import as_rgb8
-from skytile.images.formats import open_picture
-from skytile.overlap.features import Features, Points, find_features
-from skytile.overlap.filters import Grey, grey_of
+from skytile.images import probe, read_rgb
+from skytile.overlap.description import Description, describe
+from skytile.overlap.filters import resized
 from skytile.overlap.footprints import FOOTPRINT_LENGTH
+from skytile.overlap.homography import LEAST_MATCHES
 
 _LARGEST_FRAME_PX = 10_000  # a larger source is looked at in parts
 _PART_PX = 4096
-_PANE_PX = 1024  # the long side at which panes are matched
-_MOST_FEATURES, _LEAST_FEATURES, _PIXELS_A_FEATURE = 1500, 400, 200
-_PROBE_STEP_PX = 4  # between the points at which a leak is counted
+_PANE_PIXELS = 400 * 300
+_PROBE_STEP_PX = 6  # between the points at which a leak is counted
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,87 +37,111 @@ class Pane:
     source: str
     split: str
     tiles: Ints  # rows of the tiles manifest
-    span_px: int  # the long side of its source or part, in the tiles' pixels
+    window: Ints  # x, y, width and height of its source or part, in the tiles' pixels
+    is_given: bool  # SOURCE gives its split
     footprint: Floats  # of its source; NaN without a position
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Sight:
-    """A pane as it is matched."""
+class View:
+    """A pane as it is matched. Points are in unit coordinates, as the graph has them."""
 
-    features: Features
-    shown: Bools  # where its tiles lie, every few pixels
-    pixels: float  # that they cover in the source
+    description: Description
+    shown: Bools  # a grid over the pane: where its tiles lie
 
     @property
-    def probes(self) -> Points:
-        """Points spread evenly over its tiles."""
-        down, across = np.nonzero(self.shown)
-        return np.asarray((across + 0.5 + 1j * (down + 0.5)) * _PROBE_STEP_PX, np.complex64)
+    def is_plain(self) -> bool:
+        return len(self.description.keypoints) < 2 * LEAST_MATCHES
 
-    def shows(self, points: Points) -> Bools:
-        shown = np.pad(self.shown, 1)
-        down = (points.imag / _PROBE_STEP_PX + 1).clip(0, len(shown) - 1).astype(np.int64)
-        across = (points.real / _PROBE_STEP_PX + 1).clip(0, shown.shape[1] - 1).astype(np.int64)
-        return np.asarray(shown[down, across])
+    @property
+    def probes(self) -> Floats:
+        """(3, n) points spread evenly over its tiles."""
+        cells = (np.argwhere(self.shown) + 0.5) / self.shown.shape
+        return np.vstack([cells.T[::-1], np.ones(len(cells))])
+
+    def shows(self, x: Floats, y: Floats) -> Bools:
+        rows, columns = self.shown.shape
+        inside = (x >= 0) & (x < 1) & (y >= 0) & (y < 1)
+        cells = (y[inside] * rows).astype(np.int64), (x[inside] * columns).astype(np.int64)
+        inside[inside] = self.shown[cells]
+        return inside
 
 
 def panes_of(data: Reader) -> Iterator[Pane]:
     """A source that is tiled at several scales is seen at each."""
-    columns = ["source", "width", "height", "footprint"]
+    columns = ["source", "width", "height", "given_split", "footprint"]
     tables = read_manifests(data.store, data.snapshot, data.snapshot.sources, columns)
     sources = {row["source"]: row for table in tables for row in table.to_pylist()}
-    tiles = data.tiles.select(["source", "split", "scale", "x", "y"])
+    tiles = data.tiles.select(["source", "split", "scale"])
     tiles = tiles.append_column("row", pa.array(np.arange(len(tiles))))
     tiles = tiles.filter(pc.is_in(tiles["split"], pa.array(SPLITS)))
     keys = ["source", "split", "scale"]
     lists = tiles.group_by(keys, use_threads=False).aggregate([("row", "list")])
-    across, down = (data.tiles[axis].to_numpy().astype(np.int64) // _PART_PX for axis in "xy")
-    part_of = down << 32 | across
+    low, sides = (
+        np.column_stack([data.tiles[name].to_numpy().astype(np.int64) for name in names])
+        for names in (("x", "y"), ("width", "height"))
+    )
+    part_of = low // _PART_PX @ [1, 1 << 32]
     for group in lists.sort_by([(key, "ascending") for key in keys]).to_pylist():
         source, rows = sources[group["source"]], np.array(group["row_list"])
         footprint = np.array(source["footprint"] or [np.nan] * FOOTPRINT_LENGTH)
-        span = round(max(source["width"], source["height"]) * group["scale"])
-        is_large = span > _LARGEST_FRAME_PX
+        size = scaled_size((source["width"], source["height"]), group["scale"])
+        is_given = source["given_split"] is not None and not data.recipe.ignore_given_splits
+        is_large = max(size) > _LARGEST_FRAME_PX
         for part in members(part_of, rows) if is_large else [rows]:
-            span = _PART_PX if is_large else span
-            yield Pane(group["source"], group["split"], part, span, footprint)
+            corner = low[part[0]] // _PART_PX * _PART_PX * is_large
+            end = np.minimum(corner + _PART_PX + sides[part].max(0), size) if is_large else size
+            window = np.append(corner, end - corner)
+            yield Pane(group["source"], group["split"], part, window, is_given, footprint)
 
 
-def _reduced_tiles(data: Reader, pane: Pane, scale: float) -> Iterator[tuple[Grey, Ints]]:
-    """Each with its place, counted from the pane's top left."""
+def view_of(data: Reader, pane: Pane) -> View:
+    wanted = min(1, math.sqrt(_PANE_PIXELS / pane.window[2:].prod()))
+    # A JPEG is decoded at a half, a quarter or an eighth of its size, and then needs no resizing.
+    scale = 2.0 ** math.ceil(math.log2(0.8 * wanted))
+    left, top, *sides = pane.window.tolist()
+    width, height = (math.ceil(side * scale) for side in sides)
+    canvas, shown = np.zeros((height, width), np.float32), np.zeros((height, width), bool)
+    for tile in _tiles_of(data, pane):
+        record = tile.record
+        x = min(round((record.x - left) * scale), width - 1)
+        y = min(round((record.y - top) * scale), height - 1)
+        grey = _reduced(tile, scale)[: height - y, : width - x]
+        bottom, right = y + grey.shape[0], x + grey.shape[1]
+        canvas[y:bottom, x:right], shown[y:bottom, x:right] = grey, True
+    np.copyto(canvas, canvas.mean(where=shown), where=~shown)
+    if scale > wanted:
+        width, height = scaled_size((width, height), wanted / scale)
+        canvas, shown = resized(canvas, (width, height)), _thinned(shown, width, height)
+    description = describe(canvas, None if shown.all() else shown)
+    columns, rows = -(-width // _PROBE_STEP_PX), -(-height // _PROBE_STEP_PX)
+    return View(description, _thinned(shown, columns, rows))
+
+
+def _thinned(shown: Bools, columns: int, rows: int) -> Bools:
+    return np.asarray(Image.fromarray(shown).resize((columns, rows), Image.Resampling.NEAREST))
+
+
+def _tiles_of(data: Reader, pane: Pane) -> Iterator[Tile]:
     # `take` would join the chunks of the whole table first.
-    rows = [row for at in pane.tiles for row in data.tiles.slice(at, 1).to_pylist()]
-    corner = np.min([[row["x"], row["y"]] for row in rows], axis=0)
-    shards = {shard.path: shard for shard in data.snapshot.shards}
+    runs = np.split(pane.tiles, np.flatnonzero(np.diff(pane.tiles) != 1) + 1)
+    rows = [row for run in runs for row in data.tiles.slice(run[0], len(run)).to_pylist()]
     for path, run in groupby(rows, itemgetter("shard")):
-        for tile in read_tiles(data.store, shards[path], run):
-            record = tile.record
-            origin = (record.x, record.y) - corner
-            size = np.subtract((record.width, record.height), record.padding or 0)
-            low, high = np.rint([origin * scale, (origin + size) * scale]).astype(np.int64)
-            yield _reduced(tile, size, (high - low).clip(1), scale), low
+        [shard] = (shard for shard in data.snapshot.shards if shard.path == path)
+        yield from read_tiles(data.store, shard, run)
 
 
-def _reduced(tile: Tile, unpadded: Ints, wanted: Ints, scale: float) -> Grey:
-    """A JPEG is decoded at a half, a quarter or an eighth of its size where that is enough."""
-    picture = open_picture(MemoryBlob(tile.data), scale)
-    [patch] = picture.read(np.array([[0, 0, *np.ceil(picture.extent)]], np.int64))
-    image = Image.fromarray(as_rgb8(patch.pixels)).convert("L")
-    width, height = unpadded * picture.extent / (tile.record.width, tile.record.height)
-    return grey_of(image.resize(tuple(wanted), Image.Resampling.HAMMING, (0, 0, width, height)))
+def _reduced(tile: Tile, scale: float) -> Bytes:
+    """Grey. Its padding lies outside the source, and so falls off the pane."""
+    sides = tile.record.width, tile.record.height
+    size, pixels = (math.ceil(sides[0] * scale), math.ceil(sides[1] * scale)), None
+    # Tiles are stored upright, which spares the header that `read_small` would need.
+    if tile.extension == "jpg" and scale <= 1 / 8:
+        from skytile.images.jpeg import coarse_luma
 
-
-def look_at(data: Reader, pane: Pane) -> Sight:
-    scale = min(1, _PANE_PX / pane.span_px)
-    pieces = list(_reduced_tiles(data, pane, scale))
-    width, height = np.max([low + grey.shape[::-1] for grey, low in pieces], axis=0)
-    canvas, shown = np.empty((height, width), np.float32), np.zeros((height, width), bool)
-    for grey, (x, y) in pieces:
-        place = np.s_[y : y + grey.shape[0], x : x + grey.shape[1]]
-        canvas[place], shown[place] = grey, True
-    canvas[~shown] = canvas[shown].mean()
-    count = min(_MOST_FEATURES, _LEAST_FEATURES + int(shown.sum()) // _PIXELS_A_FEATURE)
-    features = find_features(canvas, count, None if shown.all() else shown)
-    at_probes = slice(_PROBE_STEP_PX // 2, None, _PROBE_STEP_PX)
-    return Sight(features, shown[at_probes, at_probes], shown.sum() / scale**2)
+        pixels = coarse_luma(tile.data)
+    if pixels is None:
+        pixels = read_rgb(blob := MemoryBlob(tile.data), probe(blob), longest_side=max(size))
+    if pixels.shape == size[::-1]:
+        return pixels
+    return np.asarray(Image.fromarray(pixels).convert("L").resize(size, Image.Resampling.HAMMING))

@@ -7,13 +7,19 @@ import click
 from skytile.commands.opening import open_dataset
 from skytile.commands.options import dest_option, json_option, snapshot_option
 from skytile.commands.output import show, table
+from skytile.core.errors import SkytileError
 from skytile.core.progress import bar
 
 if TYPE_CHECKING:
     from skytile.audit import Audit
 
 _PAIRS_SHOWN = 10
-_HARMLESS = 0.02
+
+
+def _share(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 <= value < 1:
+        raise click.BadParameter(f"{value:g} is not a share from 0 to below 1; for 2%, use 0.02")
+    return value
 
 
 @click.command("audit")
@@ -25,11 +31,23 @@ _HARMLESS = 0.02
     show_default=True,
     help="The most sources of val, and of test, to compare with all of train.",
 )
+@click.option(
+    "--fail-above",
+    metavar="SHARE",
+    type=float,
+    callback=_share,
+    help="Exit with 1 if more than this share of val, or of test, leaks.",
+)
 @snapshot_option
 @dest_option
 @json_option
 def command(
-    dest: str, sample: int, snapshot: int | None, dest_option: dict[str, Any], as_json: bool
+    dest: str,
+    sample: int,
+    fail_above: float | None,
+    snapshot: int | None,
+    dest_option: dict[str, Any],
+    as_json: bool,
 ) -> None:
     """Measure, from pixels, how much of val and test also shows in train."""
     data = open_dataset(dest, snapshot, dest_option)
@@ -37,6 +55,12 @@ def command(
 
     result = audit(data, sample, bar)
     show(asdict(result), list(_lines(result)), as_json)
+    split = max(result.leaked, key=result.leaked.__getitem__)
+    if fail_above is not None and result.leaked[split] > fail_above:
+        raise SkytileError(
+            f"{result.leaked[split]:.2%} of {split} is also in train, "
+            f"and --fail-above allows {100 * fail_above:g}%"
+        )
 
 
 def _lines(result: "Audit") -> Iterator[str]:
@@ -55,8 +79,5 @@ def _lines(result: "Audit") -> Iterator[str]:
         yield "\nWorst pairs:"
     for pair in result.pairs[:_PAIRS_SHOWN]:
         yield f"{pair.share:5.0%} of {pair.source} ({pair.split}) is in {pair.train_source}"
-    if max(result.leaked.values()) > _HARMLESS:
-        yield (
-            "\nScores on these splits will flatter. `skytile tile` draws them anew with --resplit; "
-            "--split-by auto needs geotags to keep ground apart, and --split-by flight does not."
-        )
+    if result.advice:
+        yield f"\nScores on these splits will flatter. {result.advice}"
