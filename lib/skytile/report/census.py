@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from skytile.core.arrays import Floats, Ints
+from skytile.core.gsd import gsd_of
 from skytile.core.objects import Objects, as_xywh
 from skytile.core.progress import Progress
 from skytile.core.source import Source
@@ -24,12 +25,14 @@ class Census:
     # Of the objects in sources in use, ignore regions left out
     sizes: Floats  # (n, 2) width and height
     categories: Ints
+    gsd: Floats  # of each one's source; NaN if unknown
     # The source that says most about the grid
     example: tuple[Source, Objects] | None
 
 
 def take_census(data: Reader, progress: Progress) -> Census:
     sources, boxes, categories = [], [np.empty((0, 4))], [np.empty(0, np.int64)]
+    gsd = [np.empty(0)]
     example, best = None, (False, False, -1)
     with progress("Reading manifests", data.snapshot.counts.sources, "sources") as advance:
         for source in _without_outlines(data):
@@ -40,13 +43,15 @@ def take_census(data: Reader, progress: Progress) -> Census:
             objects = data.objects_of(source)
             boxes.append(objects.xyxy[~objects.ignored])
             categories.append(objects.category[~objects.ignored])
+            known = gsd_of(source.header) if source.header else None
+            gsd.append(np.full(len(boxes[-1]), known or np.nan))
             # One that has tiles, in train if can be, and then the most objects
             merit = (bool(source.tally), "train" in source.tally, len(boxes[-1]))
             if source.parts and merit > best:
                 example, best = (source, objects), merit
     sources.sort(key=lambda source: source.path)
     sizes = as_xywh(np.concatenate(boxes))[:, 2:]
-    return Census(sources, sizes, np.concatenate(categories), example)
+    return Census(sources, sizes, np.concatenate(categories), np.concatenate(gsd), example)
 
 
 def _without_outlines(data: Reader) -> Iterator[Source]:

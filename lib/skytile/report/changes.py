@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from skytile.core.hashing import digest
 from skytile.dataset.manifests import joined, read_manifests
 from skytile.dataset.reader import Reader
+from skytile.dataset.selection import Selection
 from skytile.dataset.snapshot import Snapshot, load_snapshot, snapshot_numbers
 from skytile.dataset.source_rows import SOURCES
 
@@ -29,10 +30,10 @@ class Changes:
 
 
 def changes(data: Reader) -> Changes | None:
-    """None if there is no earlier snapshot to compare with."""
+    """None if there is no earlier snapshot to compare with, or `data` is only a part of its own."""
     now = data.snapshot
     earlier = [number for number in snapshot_numbers(data.store) if number < now.number]
-    if not earlier:
+    if not earlier or isinstance(now, Selection):
         return None
     before = load_snapshot(data.store, earlier[-1])
 

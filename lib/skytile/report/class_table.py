@@ -17,6 +17,7 @@ class ClassRow:
     name: str
     objects: dict[str, int]  # in tiles, by split
     median_px: list[float] | None
+    median_m: float | None  # of the longer side, where the resolution is known
 
 
 def class_rows(snapshot: Snapshot, census: Census) -> list[ClassRow]:
@@ -25,8 +26,12 @@ def class_rows(snapshot: Snapshot, census: Census) -> list[ClassRow]:
     totals = np.bincount(census.categories, minlength=len(snapshot.classes))
     rows = []
     for position in np.argsort(-totals, kind="stable")[:_MOST_CLASSES].tolist():
-        name, sizes = snapshot.classes[position], census.sizes[census.categories == position]
+        ours = census.categories == position
+        name, sizes = snapshot.classes[position], census.sizes[ours]
         objects = {split: each.classes.get(name, 0) for split, each in splits.items()}
         median = np.median(sizes, axis=0).tolist() if len(sizes) else None
-        rows.append(ClassRow(position, name, objects, median))
+        lengths = sizes.max(1) * census.gsd[ours]
+        lengths = lengths[~np.isnan(lengths)]
+        median_m = float(np.median(lengths)) if len(lengths) else None
+        rows.append(ClassRow(position, name, objects, median, median_m))
     return rows

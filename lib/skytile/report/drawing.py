@@ -48,6 +48,11 @@ def dots_path(points: ArrayLike) -> str:
     return "".join(f"M{x:g} {y:g}h0" for x, y in np.reshape(points, (-1, 2)).round(1).tolist())
 
 
+def lines_path(ends: ArrayLike) -> str:
+    rows = np.reshape(ends, (-1, 4)).round(1).tolist()
+    return "".join(f"M{x0:g} {y0:g} {x1:g} {y1:g}" for x0, y0, x1, y1 in rows)
+
+
 def by_colour(categories: ArrayLike) -> dict[int, Ints]:
     """The rows that take each colour, the commonest first so that rare ones lie on top."""
     colours = np.asarray(categories, np.int64) % CLASS_COLOURS

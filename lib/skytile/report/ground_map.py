@@ -12,17 +12,20 @@ from skytile.core.arrays import Floats
 from skytile.core.source import Source
 from skytile.overlap.footprints import project, wrapped
 from skytile.report.drawing import dots_path, rings_path, sample
+from skytile.report.panels import (
+    DENSE,
+    HEIGHT,
+    MARGIN,
+    MOST_DRAWN,
+    MOST_NAMED,
+    USES,
+    WIDTH,
+    legend_of,
+    most_telling,
+)
 from skytile.report.sites import Located, locate, metres_from, sites_of, zone_rectangles
 
-WIDTH, HEIGHT = 1000, 750  # of a panel, in the SVG's units
-_MARGIN = 0.16
-_DENSE = 300  # sources in a panel, from which lines are drawn finer
-_MOST_PANELS = 11
-_MOST_FOOTPRINTS = 25_000
 _MOST_ZONE_CELLS = 40_000
-_MOST_NAMED = 1500  # footprints that show their source's name under the pointer
-# From the bottom up, so that the small splits are never buried.
-_USES = ("unlabelled", "withheld", "train", "mixed", "test", "val")
 
 
 class Mark(NamedTuple):
@@ -67,7 +70,7 @@ class _Frame:
         offsets = wrapped(points - points[0])
         origin = wrapped(points[0] + (offsets.min(0) + offsets.max(0)) / 2)
         spans = np.maximum(np.ptp(metres_from(origin, points), axis=0), 20)
-        return cls(origin, float(((WIDTH, HEIGHT) / spans).min() * (1 - _MARGIN)))
+        return cls(origin, float(((WIDTH, HEIGHT) / spans).min() * (1 - MARGIN)))
 
     def place(self, points: Floats) -> Floats:
         return metres_from(self.origin, points) * self.per_metre + (WIDTH / 2, HEIGHT / 2)
@@ -78,8 +81,8 @@ class _Frame:
         bar_m = max(step * power for step in (1, 2, 5) if step * power <= most)
         uses = Counter(each.use for each in site)
         return Panel(
-            layers={use: [mark for mark in marks if mark.use == use] for use in _USES},
-            is_dense=len(site) > _DENSE,
+            layers={use: [mark for mark in marks if mark.use == use] for use in USES},
+            is_dense=len(site) > DENSE,
             sources=dict(uses.most_common()),
             centre=self.origin.tolist(),
             bar_m=bar_m,
@@ -94,16 +97,17 @@ def ground_map(sources: Sequence[Source], width_m: float | None) -> GroundMap | 
     if not located:
         return None
     every_site = sites_of(located)
-    sites = _most_telling(every_site)
+    chosen = most_telling([[each.use for each in site] for site in every_site])
+    sites = [every_site[at] for at in chosen]
     total = sum(map(len, sites))
-    share = min(1, _MOST_FOOTPRINTS / total)
+    share = min(1, MOST_DRAWN / total)
     drawn = [
         [site[i] for i in sample(len(site), max(1, round(len(site) * share)))] for site in sites
     ]
     zoned = sum(each.zones is not None for site in drawn for each in site)
     most_cells = min(64, max(1, isqrt(_MOST_ZONE_CELLS // max(zoned, 1))))
     panels = [
-        _site_panel(site, some, most_cells, named=total <= _MOST_NAMED)
+        _site_panel(site, some, most_cells, named=total <= MOST_NAMED)
         for site, some in zip(sites, drawn, strict=True)
     ]
     uses = set().union(*(each.uses for each in located))
@@ -115,22 +119,10 @@ def ground_map(sources: Sequence[Source], width_m: float | None) -> GroundMap | 
         placed=len(located),
         drawn=sum(map(len, drawn)),
         in_panels=total,
-        uses=[use for use in ("train", "val", "test", "withheld", "unlabelled") if use in uses],
+        uses=legend_of(uses),
         has_dots=min(vertices) == 1,
         has_circles=max(vertices) > 4,
     )
-
-
-def _most_telling(sites: list[list[Located]]) -> list[list[Located]]:
-    """The largest site of each mixture of splits, then the second largest of each, and so on."""
-    turns: Counter[frozenset[str]] = Counter()
-    ranked = []
-    for site in sorted(sites, key=len, reverse=True):
-        mixture = frozenset(each.use for each in site)
-        turns[mixture] += 1
-        ranked.append((turns[mixture], site))
-    ranked.sort(key=lambda pair: pair[0])
-    return sorted((site for _, site in ranked[:_MOST_PANELS]), key=lambda site: site[0].path)
 
 
 def _site_panel(

@@ -10,8 +10,9 @@ import jinja2
 
 from skytile.core.advice import advise
 from skytile.core.errors import SkytileError, UsageError
+from skytile.core.gsd import as_text
 from skytile.core.progress import Progress, silent
-from skytile.core.text import printable
+from skytile.core.text import percent, printable
 from skytile.dataset.losses import nothing_was_lost
 from skytile.dataset.reader import Reader
 from skytile.report.census import take_census
@@ -19,7 +20,10 @@ from skytile.report.changes import changes
 from skytile.report.class_table import class_rows
 from skytile.report.drawing import CLASS_COLOURS
 from skytile.report.gallery import gallery
-from skytile.report.ground_map import HEIGHT, WIDTH, ground_map
+from skytile.report.ground_map import ground_map
+from skytile.report.overlap_graph import overlap_graph
+from skytile.report.panels import HEIGHT, WIDTH
+from skytile.report.resolution import resolution
 from skytile.report.scatter import SIDE, scatter
 from skytile.report.source_grid import source_grid
 from skytile.storage import Location, file_at
@@ -66,6 +70,10 @@ def write_report(
         changed, incomparable = None, f"The previous snapshot cannot be compared: {error}."
         remarks.append(incomparable)
 
+    scales = resolution(census.sources, bool(data.snapshot.recipe.get("gsd")))
+    remarks += [scales.advice] if scales and scales.advice else []
+
+    lost = data.snapshot.counts.lost
     overlap = (recipe.tile[0] - recipe.stride_px[0], recipe.tile[1] - recipe.stride_px[1])
     page = _template().render(
         name=data.store.url.rstrip("/").rpartition("/")[2],
@@ -77,6 +85,9 @@ def write_report(
         sources=census.sources,
         advice=advice,
         ground=ground_map(census.sources, recipe.footprint),
+        graph=overlap_graph(data, census.sources),
+        withheld_objects=sum(n for reason, n in lost.items() if reason.startswith("withheld")),
+        resolution=scales,
         scatter=scatter(census, recipe.tile, overlap),
         classes=class_rows(data.snapshot, census),
         tiles=gallery(data),
@@ -95,7 +106,9 @@ def _template() -> jinja2.Template:
         undefined=jinja2.StrictUndefined,
         lstrip_blocks=True,
     )
-    environment.filters.update(number="{:,.0f}".format, text=_text)
+    environment.filters.update(
+        number="{:,.0f}".format, text=_text, percent=percent, length_m=as_text
+    )
     environment.globals.update(COLOURS=CLASS_COLOURS, SIDE=SIDE, WIDTH=WIDTH, HEIGHT=HEIGHT)
     return environment.get_template("page.html")
 

@@ -23,6 +23,7 @@ from skytile.overlap.footprints import (
     shrinkage,
     wrapped,
 )
+from skytile.report.panels import use_of
 
 T = TypeVar("T")
 
@@ -44,7 +45,7 @@ class Located:
 
     @property
     def uses(self) -> set[str]:
-        return set(map(_use_of, set(self.zones.cells))) if self.zones else {self.use}
+        return set(map(_use_of_zone, set(self.zones.cells))) if self.zones else {self.use}
 
 
 def locate(sources: Sequence[Source], width_m: float | None) -> list[Located]:
@@ -57,7 +58,7 @@ def locate(sources: Sequence[Source], width_m: float | None) -> list[Located]:
     located = []
     for i in np.flatnonzero(np.isfinite(quads).all(axis=(1, 2))).tolist():
         source, outline, centre, zones = sources[i], quads[i], quads[i].mean(axis=0), None
-        use = "withheld" if source.status == "buffer" else str(source.split)
+        use = use_of(source)
         if rows[i, KIND] == GUESS:
             outline = centre[None]
         elif rows[i, KIND] == DISC:
@@ -77,7 +78,7 @@ def zone_rectangles(zones: Grid, most_cells: int) -> Iterator[tuple[str, list[fl
         cells = cells.take((2 * np.arange(count) + 1) * length // (2 * count), axis)
     for top, bottom, row in _runs(cells.tolist()):
         for left, right, zone in _runs(row):
-            yield _use_of(zone), [left, right, right, left], [top, top, bottom, bottom]
+            yield _use_of_zone(zone), [left, right, right, left], [top, top, bottom, bottom]
 
 
 def _runs(values: Sequence[T]) -> Iterator[tuple[float, float, T]]:
@@ -89,7 +90,7 @@ def _runs(values: Sequence[T]) -> Iterator[tuple[float, float, T]]:
         start = stop
 
 
-def _use_of(zone: int) -> str:
+def _use_of_zone(zone: int) -> str:
     return "withheld" if zone == WITHHELD else SPLIT_OF[zone]
 
 
