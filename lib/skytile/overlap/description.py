@@ -21,6 +21,7 @@ _LEAST_PX = 320  # of the long side
 _FEATURES = 1000
 COARSE = 320  # features, which are indexed, and are enough to match most pairs
 DETAIL_SIZE = (64, 48)
+HIDDEN = -128  # in the detail, where the picture is not shown
 _LEAST_KEYPOINTS, _LEAST_DETAIL = 30, 3  # the latter in eighths of a grey level
 
 KEYPOINT = np.dtype([("point", "<c8"), ("frame", "<c8"), ("descriptor", "i1", 32)])
@@ -112,14 +113,14 @@ def describe_file(blob: Blob, header: Header) -> Description:
     return describe(resized(grey, size) if grey.shape[1] > size[0] else grey)
 
 
-def describe(grey: Grey, shown: Bools | None = None) -> Description:
+def describe(grey: Grey, shown: Bools | None = None, count: int = _FEATURES) -> Description:
     """Of a picture that is small already, and of which only a part may be `shown`."""
-    features = find_features(grey, _FEATURES, shown)
+    features = find_features(grey, count, shown)
     keypoints = np.empty(len(features.points), KEYPOINT)
     keypoints["point"], keypoints["frame"] = features.points, features.frames
     keypoints["descriptor"] = np.rint(features.descriptors @ _BASIS - _TYPICAL).clip(-127, 127)
     thumbnail = blurred(resized(grey, DETAIL_SIZE), 1)
     detail = np.rint(8 * (thumbnail - blurred(thumbnail, 6))).clip(-127, 127).astype(np.int8)
     if shown is not None:
-        detail *= resized(shown.astype(np.float32), DETAIL_SIZE) > 0.99
+        detail[resized(shown.astype(np.float32), DETAIL_SIZE) < 0.99] = HIDDEN
     return Description((grey.shape[1], grey.shape[0]), detail, keypoints)

@@ -1,5 +1,6 @@
 """Descriptor matching, and a homography by RANSAC."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ _TRIALS = 48
 LEAST_MATCHES = 10
 _MATCHES_FOR_PERSPECTIVE = 14
 _TOLERANCE_PX = 4
+_STIFFNESS = 0.01 * np.eye(8)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -82,9 +84,13 @@ def ransac(matches: Matches, least: int = LEAST_MATCHES) -> Alignment | None:
     inliers = agree[agree.sum(1).argmax()]
     if _distinct(source, target, inliers) < least:
         return None
+    bend = None
     for slack in (8, 4, 3, 2, 1.5, 1):
-        flexible = slack < 4 and np.count_nonzero(inliers) >= _MATCHES_FOR_PERSPECTIVE
-        matrix = (_perspective if flexible else _similarity)(source[inliers], target[inliers])
+        if slack > 3 or np.count_nonzero(inliers) < _MATCHES_FOR_PERSPECTIVE:
+            matrix = _similarity(source[inliers], target[inliers])
+        else:
+            bend = bend or _perspective_fit(source, target, matrix, complex(source[inliers].mean()))
+            matrix = bend(inliers)
         misses = abs(_project(matrix, source) - target)
         inliers = misses < _TOLERANCE_PX * slack
         if np.count_nonzero(inliers) < least:
@@ -95,33 +101,41 @@ def ransac(matches: Matches, least: int = LEAST_MATCHES) -> Alignment | None:
 
 
 def _distinct(source: Points, target: Points, chosen: Bools) -> int:
-    """A spot that is found at several levels is one piece of evidence."""
-    return min(len(np.unique(np.round(points[chosen] / 8))) for points in (source, target))
+    """A keypoint that is found at several levels is one piece of evidence."""
+    return min(len(set(np.round(points[chosen] / 8).tolist())) for points in (source, target))
 
 
 def _similarity(source: Points, target: Points) -> Floats:
-    a, b = source - source.mean(), target - target.mean()
-    turn = np.vdot(a, b) / (np.vdot(a, a) + 1e-9) or 1
-    shift = target.mean() - turn * source.mean()
+    ours, theirs = complex(source.sum()) / len(source), complex(target.sum()) / len(source)
+    a = source - ours
+    turn = complex(np.vdot(a, target - theirs)) / (complex(np.vdot(a, a)) + 1e-9) or 1
+    shift = theirs - turn * ours
     rows = [[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]]
     return np.array(rows, np.float64)
 
 
-def _perspective(source: Points, target: Points) -> Floats:
-    """The similarity, bent only as far as the matches demand: they may all lie in one corner."""
-    centre, unit = complex(source.mean()), 256
+def _perspective_fit(
+    source: Points, target: Points, similarity: Floats, centre: complex
+) -> Callable[[Bools], Floats]:
+    """It bends the similarity only as far as the inliers demand: they may lie in one corner."""
+    unit = 256
     to_units = np.array([[1, 0, -centre.real], [0, 1, -centre.imag], [0, 0, unit]]) / unit
-    back = _similarity(source, target) @ np.linalg.inv(to_units)
-    a, b = _project(to_units, source), _project(np.linalg.inv(back), target)
-    x, y, one, zero = a.real, a.imag, np.ones(len(a)), np.zeros(len(a))
-    across = np.column_stack([x, y, one, zero, zero, zero, -x * b.real, -y * b.real])
-    down = np.column_stack([zero, zero, zero, x, y, one, -x * b.imag, -y * b.imag])
-    terms, misses = np.vstack([across, down]), np.concatenate([(b - a).real, (b - a).imag])
-    bend = np.linalg.solve(terms.T @ terms + 0.01 * np.eye(8), terms.T @ misses)
-    return np.asarray(back @ (np.eye(3) + np.append(bend, 0).reshape(3, 3)) @ to_units)
+    back = similarity @ np.array([[unit, 0, centre.real], [0, unit, centre.imag], [0, 0, 1]])
+    a, b = (source - centre) / unit, _project(np.linalg.inv(back), target)
+    # An equation for each match, with x as its real part and y as its imaginary part
+    x, y, one = a.real, a.imag, np.ones(len(a))
+    terms = np.array([x, y, one, 1j * x, 1j * y, 1j * one, -x * b, -y * b, b - a]).T
+
+    def fit(inliers: Bools) -> Floats:
+        chosen = terms[inliers]
+        normal = (chosen.conj().T @ chosen).real
+        bend = np.linalg.solve(normal[:8, :8] + _STIFFNESS, normal[:8, 8])
+        return np.asarray(back @ (np.eye(3) + np.append(bend, 0).reshape(3, 3)) @ to_units)
+
+    return fit
 
 
 def _project(matrix: NDArray[np.floating], points: Points) -> Points:
-    x, y, depth = (a * points.real + b * points.imag + c for a, b, c in matrix)
+    x, y, depth = matrix[:, :2] @ [points.real, points.imag] + matrix[:, 2:]
     # What falls beyond the horizon lands far outside any picture.
     return np.asarray((x + 1j * y) / np.maximum(depth, 1e-6), np.complex64)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from skytile.core.arrays import Floats, Ints
-from skytile.overlap.description import COARSE, DETAIL_SIZE, Description
+from skytile.overlap.description import COARSE, DETAIL_SIZE, HIDDEN, Description
 from skytile.overlap.filters import sample
 from skytile.overlap.graph import Graph, mapped
 from skytile.overlap.homography import LEAST_MATCHES, Alignment, Matches, match_descriptors, ransac
@@ -19,7 +19,7 @@ _AGREEMENT, _AGREEMENT_IF_WEAK, _AGREEMENT_IF_UPRIGHT = 0.05, 0.2, 0.4
 # Two roads, or two hedges, can give a few inliers too. Such a match is given at least this error.
 DOUBTFUL = 0.1
 _SURE_INLIERS, _SURE_AGREEMENT, _SURE_ERROR = 20, 0.3, 0.035
-_UPRIGHT_DEG = 0.5
+_UPRIGHT_DEG, _JITTER_PX = 0.3, 0.7
 _RELIEF_PX = 24  # a match that misses by less shows parallax, and is no mismatch
 
 _X, _Y = np.meshgrid(*((np.arange(side) + 0.5) / side for side in DETAIL_SIZE))
@@ -60,8 +60,9 @@ def _agreement_needed(alignment: Alignment, matches: Matches) -> float:
     """What is drawn over pictures stays upright, so an upright match needs the rest to agree."""
     ours, theirs, _ = matches[:, alignment.inliers]
     half = (len(ours) + 1) // 2
-    turns = np.angle((theirs[:half] - theirs[-half:]) * (ours[:half] - ours[-half:]).conj())
-    if np.mean(abs(turns) < np.radians(_UPRIGHT_DEG)) > 1 / 3:
+    before, after = ours[:half] - ours[-half:], theirs[:half] - theirs[-half:]
+    leeway = np.radians(_UPRIGHT_DEG) + _JITTER_PX / np.minimum(abs(before), abs(after)).clip(1)
+    if np.mean(abs(np.angle(after * before.conj())) < leeway) > 1 / 3:
         return _AGREEMENT_IF_UPRIGHT
     return _AGREEMENT if alignment.matches >= LEAST_MATCHES else _AGREEMENT_IF_WEAK
 
@@ -72,6 +73,8 @@ def _agreement(first: Description, second: Description, matrix: Floats) -> float
     shared = (abs(x - 0.5) < 0.5) & (abs(y - 0.5) < 0.5)
     if shift_of(matrix[None])[0] < MOST_SHIFT:
         shared &= _INTERIOR  # a border agrees with itself
+    cells = (y[shared] * DETAIL_SIZE[1]).astype(int), (x[shared] * DETAIL_SIZE[0]).astype(int)
+    shared[shared] = (first.detail.ravel()[shared] != HIDDEN) & (second.detail[cells] != HIDDEN)
     there = x[shared] * DETAIL_SIZE[0] + 1j * y[shared] * DETAIL_SIZE[1] - (0.5 + 0.5j)
     ours = np.sign(first.detail.ravel()[shared])
     theirs = np.sign(np.rint(sample(second.detail.astype(np.float32), there)))
