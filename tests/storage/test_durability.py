@@ -140,6 +140,7 @@ def test_a_write_is_retried_only_where_its_error_is_its_own(
     monkeypatch.setattr(durability, "_MOUNTS", tmp_path / "mounts")
     durability._is_network_device.cache_clear()
     request.addfinalizer(durability._is_network_device.cache_clear)
+    assert (open_store(tmp_path).requests_at_once == 1) == is_retried
     fail_once(monkeypatch, "writev", errno.EDQUOT)
     try:
         open_store(tmp_path).write("f", b"data")

@@ -1,4 +1,4 @@
-"""Forcing files and folders out of the page cache, so that they outlast a power cut."""
+"""fsync of files and folders, so that they outlast a power cut."""
 
 import errno
 import os
@@ -82,8 +82,9 @@ class WriteBack:
             self._syncing.result()
 
 
-def is_network_mount(descriptor: int) -> bool:
-    return _is_network_device(os.fstat(descriptor).st_dev)
+def is_network_mount(file: int | str) -> bool:
+    """Of a descriptor or a path."""
+    return _is_network_device(os.stat(file).st_dev)
 
 
 @cache

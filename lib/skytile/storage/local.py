@@ -13,7 +13,15 @@ from pathlib import PurePosixPath
 from skytile.core.errors import StorageError, UsageError
 from skytile.storage.durability import WriteBack, is_network_mount, never_retried, sync_folder
 from skytile.storage.retry import retrying
-from skytile.storage.store import BROKEN_LINK, Chunks, Entry, Sink, Store, write_stamp
+from skytile.storage.store import (
+    BROKEN_LINK,
+    REMOTE_REQUESTS,
+    Chunks,
+    Entry,
+    Sink,
+    Store,
+    write_stamp,
+)
 
 # A file being written, or left by a process that was killed, is its final name plus this.
 UNFINISHED = re.compile(r"\.[0-9a-f]{32}\.part$")
@@ -30,6 +38,9 @@ class LocalStore(Store):
         self.advice_if_empty = "check its spelling, and that its disk is mounted"
         if _RAYS_COPY in self.url:
             self.advice_if_empty = f"it {_IN_RAYS_COPY}, so give an absolute path or a bucket"
+        with suppress(OSError):
+            if is_network_mount(self.url):
+                self.requests_at_once = REMOTE_REQUESTS
 
     def check_output(self) -> None:
         self._refuse_a_file()
@@ -111,8 +122,8 @@ class LocalStore(Store):
     def writing(self, path: str) -> Iterator[Sink]:
         self.check_output()
         url = self.url_of(path)
-        with _unfinished(url) as file:
-            with _durably(file, url) as sink:
+        with _temporary_file(url) as file:
+            with _fsynced(file, url) as sink:
                 yield sink
             retrying("write", url, partial(os.replace, file.name, url))
         sync_folder(os.path.dirname(url))
@@ -120,7 +131,7 @@ class LocalStore(Store):
     def write_unsynced(self, path: str, data: bytes) -> None:
         self.check_output()
         url = self.url_of(path)
-        with _unfinished(url) as file:
+        with _temporary_file(url) as file:
             _append(file, url, [data])
             _close(file, url)
             retrying("write", url, partial(os.replace, file.name, url))
@@ -128,8 +139,8 @@ class LocalStore(Store):
     def create(self, path: str, data: bytes) -> bool:
         self.check_output()
         url = self.url_of(path)
-        with _unfinished(url) as file:
-            with _durably(file, url) as sink:
+        with _temporary_file(url) as file:
+            with _fsynced(file, url) as sink:
                 sink([data])
             if not retrying("write", url, partial(_link, file.name, url)):
                 _create_in_place(url, data)
@@ -165,7 +176,7 @@ def _stamp(status: os.stat_result) -> str:
 
 
 @contextmanager
-def _unfinished(url: str) -> Iterator[FileIO]:
+def _temporary_file(url: str) -> Iterator[FileIO]:
     name = f"{url}.{uuid.uuid4().hex}.part"
 
     def start() -> FileIO:
@@ -196,7 +207,7 @@ def _discard(file: FileIO) -> None:
 
 
 @contextmanager
-def _durably(file: FileIO, url: str) -> Iterator[Sink]:
+def _fsynced(file: FileIO, url: str) -> Iterator[Sink]:
     """The file is on the disk, and closed, when the block ends."""
     with closing(WriteBack(file.fileno())) as write_back:
 
@@ -237,7 +248,7 @@ def _create_in_place(url: str, data: bytes) -> None:
 
     if file := retrying("write", url, start):
         try:
-            with _durably(file, url) as sink:
+            with _fsynced(file, url) as sink:
                 sink([data])
         except BaseException:
             _discard(file)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from skytile.core.errors import MissingFileError, StorageError, UsageError
 from skytile.storage.retry import retrying
-from skytile.storage.store import Entry, Sink, Store
+from skytile.storage.store import REMOTE_REQUESTS, Entry, Sink, Store
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ _VERSION_KEYS = ("md5Hash", "etag", "ETag", "generation", "CRC", "mtime", "modif
 
 
 class RemoteStore(Store):
-    requests_at_once = 16
+    requests_at_once = REMOTE_REQUESTS
 
     def __init__(self, url: str, options: Mapping[str, Any] | None = None) -> None:
         self._location = url

@@ -1,4 +1,4 @@
-"""What every store promises."""
+"""The `Store` interface, which every back end implements."""
 
 import io
 from abc import ABC, abstractmethod
@@ -13,6 +13,7 @@ Chunks = Sequence[bytes | memoryview]
 Sink = Callable[[Chunks], None]
 
 DEMO = "demo:"
+REMOTE_REQUESTS = 16  # kept in flight wherever each crosses a network
 # The size listed for a link that leads nowhere.
 BROKEN_LINK = -1
 BROKEN_LINK_TEXT = "is a link to a file that does not exist"
