@@ -9,7 +9,7 @@ import simplejpeg
 from harness import SCRATCH, best, header, real_data, row, run_cases, seconds_of, timed
 from PIL import Image
 
-from skytile.images.jpeg import coarse_luma, cut_jpeg
+from skytile.images.jpeg import cut_jpeg, dc_luma
 from support.jpegs import crop, pillow_jpeg
 
 TILE, OVERLAP, QUALITY = 640, 128, 95
@@ -53,13 +53,13 @@ def compare(name, files):
     lossless = sum(tile.lossless for tile in cut_jpeg(files[0], windows, orientation, QUALITY))
     ours = best_ms(lambda data: cut_jpeg(data, windows, orientation, QUALITY), files, 7)
     theirs = best_ms(lambda data: by_pixels(data, windows, orientation), files, 3)
-    coarse = best_ms(coarse_luma, files, 3)
+    coarse = best_ms(dc_luma, files, 3)
     row(name, f"{lossless} of {len(windows)}", ours, theirs, theirs / ours, coarse)
     return ours, theirs
 
 
 def frames():
-    header("Source", "Lossless tiles", "Cutter, ms", "Pixels, ms", "Ratio", "coarse_luma, ms")
+    header("Source", "Lossless tiles", "Cutter, ms", "Pixels, ms", "Ratio", "dc_luma, ms")
     paths = sorted((real_data() / "frames").iterdir())
     ours, theirs = np.mean([compare(path.name, [path.read_bytes()]) for path in paths], axis=0)
     row("Mean of these", "", ours, theirs, theirs / ours, "")

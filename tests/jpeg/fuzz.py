@@ -8,9 +8,9 @@ from unittest import mock
 import numpy as np
 
 from skytile.core.errors import BadFileError
-from skytile.images.jpeg import coarse_luma, cut_jpeg, recode, scan, splice, writing
-from skytile.images.jpeg.geometry import Turn
-from skytile.images.jpeg.layout import read_header
+from skytile.images.jpeg import cut_jpeg, dc_luma, entropy_encoder, scan, splice, transcode
+from skytile.images.jpeg.geometry import Orientation
+from skytile.images.jpeg.header import read_header
 from support.jpegs import (
     crop,
     decode,
@@ -64,12 +64,12 @@ def cut(rng, data):
         if not (header := read_header(data)):
             return "declined"
         geometry, orientation = header[0].geometry, rng.integers(1, 9)
-        windows = random_windows(rng, Turn.of(orientation).upright(geometry.size), 2)
+        windows = random_windows(rng, Orientation.of(orientation).upright(geometry.size), 2)
         if (recoded := cut_jpeg(data, windows, orientation, 100)) is None:
             return "declined"
     except BadFileError:
         return "damaged"
-    coarse_luma(data)
+    dc_luma(data)
     assert [decode(tile.data).shape[1::-1] for tile in recoded] == [(*w[2:],) for w in windows]
     (window,) = random_windows(rng, geometry.size, 1, geometry.mcu_size)
     (tile,) = cut_jpeg(data, window[None], 1, 100)
@@ -120,8 +120,8 @@ def main():
     margins = {
         "after a stream": (scan, "SLACK", 0),
         "for a tile": (splice, "scratch", lambda *_: np.empty(200, np.uint8)),
-        "after a row of blocks": (recode, "READ_AT_ONCE", 0),
-        "for a patch": (writing, "LONGEST_BLOCK_BYTES", 1),
+        "after a row of blocks": (transcode, "READ_AT_ONCE", 0),
+        "for a region": (entropy_encoder, "LONGEST_BLOCK_BYTES", 1),
     }
     outcomes = fuzz(rng, files, 5000)
     progressive = fuzz_progressive(rng, 2000)

@@ -10,7 +10,16 @@ import numpy as np
 import pytest
 
 import skytile
-from skytile.images.jpeg import bits, coefficients, cut_jpeg, huffman, recode, scan, splice, walk
+from skytile.images.jpeg import (
+    bits,
+    cut_jpeg,
+    entropy_decoder,
+    huffman,
+    lanes,
+    scan,
+    splice,
+    transcode,
+)
 from skytile.images.kernels import kernel
 from support.jpegs import encode, pillow_jpeg, random_style, random_windows, scene
 
@@ -96,7 +105,7 @@ def test_each_kernel_is_compiled_once_for_all_kinds_of_input():
         cut_jpeg(bytearray(data) if number % 2 else data, windows, 1 + number % 8, 95)
     counts = {
         name: len(value.loaded)
-        for module in (bits, coefficients, huffman, recode, scan, splice, walk)
+        for module in (bits, entropy_decoder, huffman, transcode, scan, splice, lanes)
         for name, value in vars(module).items()
         if hasattr(value, "loaded")
     }

@@ -8,8 +8,8 @@ from PIL import Image, ImageCms
 
 from skytile.core.errors import BadFileError
 from skytile.images import decode as decode_strictly
-from skytile.images.jpeg import coarse_luma, cut_jpeg, cutter
-from skytile.images.jpeg.patches import group_windows
+from skytile.images.jpeg import cut_jpeg, cutter, dc_luma
+from skytile.images.jpeg.regions import group_windows
 from support.jpegs import (
     Style,
     decode,
@@ -108,7 +108,7 @@ DECLINED = {
 @pytest.mark.parametrize("name", DECLINED)
 def test_other_kinds_are_left_to_a_decoder(name):
     assert cut_jpeg(DECLINED[name], WINDOWS, 1, 95) is None
-    assert coarse_luma(DECLINED[name]) is None
+    assert dc_luma(DECLINED[name]) is None
 
 
 DAMAGED = {

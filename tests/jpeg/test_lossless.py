@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from skytile.images.jpeg import coarse_luma, cut_jpeg
+from skytile.images.jpeg import cut_jpeg, dc_luma
 from support.jpegs import (
     SAMPLINGS,
     UPRIGHT,
@@ -150,14 +150,14 @@ def test_tiles_outlive_the_next_cut():
 
 
 @pytest.mark.parametrize("sampling", [name for name in SAMPLINGS if name != "coarse luma"])
-def test_coarse_luma_is_the_mean_of_each_block(sampling):
+def test_dc_luma_is_the_mean_of_each_block(sampling):
     pixels = scene(np.random.default_rng(6), 88, 56)
     means = (pixels @ (0.299, 0.587, 0.114)).reshape(7, 8, 11, 8).mean((1, 3))
-    coarse = coarse_luma(encode(pixels, Style(sampling, restart=2)))
+    coarse = dc_luma(encode(pixels, Style(sampling, restart=2)))
     assert coarse.dtype == np.uint8
     assert abs(coarse - means).max() < 1.5
 
 
 @pytest.mark.parametrize("style", [Style("444", rgb=True), Style("coarse luma")])
 def test_no_coarse_luma_without_luma_at_full_size(style):
-    assert coarse_luma(encode(scene(np.random.default_rng(7), 32, 32), style)) is None
+    assert dc_luma(encode(scene(np.random.default_rng(7), 32, 32), style)) is None

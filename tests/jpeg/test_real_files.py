@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from skytile.core.errors import BadFileError
-from skytile.images.jpeg import coarse_luma, cut_jpeg
-from skytile.images.jpeg.layout import read_header
+from skytile.images.jpeg import cut_jpeg, dc_luma
+from skytile.images.jpeg.header import read_header
 from support.jpegs import UPRIGHT, crop, decode, inner_error, plain_psnr, psnr
 
 LEFT_TO_A_DECODER = ("cmyk", "testimgari", "monkey12")
@@ -51,8 +51,8 @@ def test_every_real_jpeg(real_data, folder):
             assert "progressive" in path.name
 
 
-def test_coarse_luma_is_libjpegs_eighth(real_data):
+def test_dc_luma_is_libjpegs_eighth(real_data):
     for path in jpegs(real_data / "frames"):
         image = Image.open(path)
         image.draft("L", (1, 1))
-        assert (coarse_luma(path.read_bytes()) == np.asarray(image)).all(), path
+        assert (dc_luma(path.read_bytes()) == np.asarray(image)).all(), path

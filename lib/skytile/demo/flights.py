@@ -1,4 +1,4 @@
-"""Photographing drawn farms as a survey drone would: out along one line and back along the next."""
+"""Simulated survey flights over drawn farms: a lawnmower pattern of geotagged frames."""
 
 import io
 import math
@@ -17,8 +17,8 @@ FRAME = (1600, 1200)
 LANDSCAPE = (2560, 1760)
 # Left and top of each frame in the landscape, and whether the drone has turned back
 SHOTS = ((0, 560, False), (0, 0, False), (960, 0, True), (960, 560, True))
-FOCAL_MM, FILM_FOCAL_MM = 4.5, 24
-SPREAD = math.hypot(36, 24) * 4 / 5 / FILM_FOCAL_MM  # the long side is 4/5 of a 4:3 diagonal
+FOCAL_MM, FOCAL_35MM = 4.5, 24
+SWATH_PER_HEIGHT = math.hypot(36, 24) * 4 / 5 / FOCAL_35MM  # the long side is 4/5 of a 4:3 diagonal
 XMP = (
     '<x:xmpmeta xmlns:x="adobe:ns:meta/">'
     '<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
@@ -68,7 +68,7 @@ def _draw_flight(flight: Flight, seed: int) -> dict[str, bytes]:
         if turned:
             picture = picture.transpose(Image.Transpose.ROTATE_180)
         name = f"DJI_{number:04}"
-        files[f"{flight.name}/images/{name}.JPG"] = _photograph(picture, flight, frame, turned)
+        files[f"{flight.name}/images/{name}.JPG"] = _geotagged_jpeg(picture, flight, frame, turned)
         files[f"{flight.name}/labels/{name}.txt"] = _yolo_labels(objects, frame, turned)
     return files
 
@@ -80,8 +80,8 @@ def _yolo_labels(objects: Ints, frame: Ints, turned: bool) -> bytes:
     return "".join("{:.0f} {:.6f} {:.6f} {:.6f} {:.6f}\n".format(*row) for row in rows).encode()
 
 
-def _photograph(picture: Image.Image, flight: Flight, frame: Ints, turned: bool) -> bytes:
-    metres_per_px = flight.height_m * SPREAD / FRAME[0]
+def _geotagged_jpeg(picture: Image.Image, flight: Flight, frame: Ints, turned: bool) -> bytes:
+    metres_per_px = flight.height_m * SWATH_PER_HEIGHT / FRAME[0]
     right, down = (frame[:2] + frame[2:] - LANDSCAPE) / 2 * metres_per_px
     heading = math.radians(flight.heading_deg)
     sin, cos = math.sin(heading), math.cos(heading)
@@ -93,13 +93,13 @@ def _photograph(picture: Image.Image, flight: Flight, frame: Ints, turned: bool)
     exif[ExifTags.Base.Model] = "skytile demo"
     exif[ExifTags.IFD.Exif] = {
         ExifTags.Base.FocalLength: FOCAL_MM,
-        ExifTags.Base.FocalLengthIn35mmFilm: FILM_FOCAL_MM,
+        ExifTags.Base.FocalLengthIn35mmFilm: FOCAL_35MM,
     }
     exif[ExifTags.IFD.GPSInfo] = {
         ExifTags.GPS.GPSLatitudeRef: "N" if latitude > 0 else "S",
-        ExifTags.GPS.GPSLatitude: _sexagesimal(latitude),
+        ExifTags.GPS.GPSLatitude: _degrees_minutes_seconds(latitude),
         ExifTags.GPS.GPSLongitudeRef: "E" if longitude > 0 else "W",
-        ExifTags.GPS.GPSLongitude: _sexagesimal(longitude),
+        ExifTags.GPS.GPSLongitude: _degrees_minutes_seconds(longitude),
     }
     yaw = (flight.heading_deg + 180 * turned + 180) % 360 - 180
     xmp = XMP.format(height=flight.height_m, yaw=yaw).encode()
@@ -108,6 +108,6 @@ def _photograph(picture: Image.Image, flight: Flight, frame: Ints, turned: bool)
     return file.getvalue()
 
 
-def _sexagesimal(degrees: float) -> tuple[float, float, float]:
+def _degrees_minutes_seconds(degrees: float) -> tuple[float, float, float]:
     minutes, seconds = divmod(abs(degrees) * 3600, 60)
     return *divmod(minutes, 60), round(seconds, 4)

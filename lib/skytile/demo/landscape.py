@@ -32,26 +32,26 @@ class Landscape:
 
 
 def draw_landscape(size: tuple[int, int], random: Generator) -> Landscape:
-    posts = _field_corners(size, random)
+    lattice = _field_corners(size, random)
     ground = Image.new("RGB", (size[0] // GROUND_SHRINK, size[1] // GROUND_SHRINK))
     pen = ImageDraw.Draw(ground)
     pastures = []
-    for row, column in product(range(len(posts) - 1), range(posts.shape[1] - 1)):
-        corners = posts[[row, row, row + 1, row + 1], [column, column + 1, column + 1, column]]
+    for row, column in product(range(len(lattice) - 1), range(lattice.shape[1] - 1)):
+        corners = lattice[[row, row, row + 1, row + 1], [column, column + 1, column + 1, column]]
         grazed = (row + column) % 2 == 0 or random.random() < 0.2
         soil, crop = (PASTURES if grazed else CROPS)[random.integers(3)]
-        pen.polygon(_on_ground(corners), soil)
+        pen.polygon(_ground_pixels(corners), soil)
         if crop:
             a, b, c, d = np.roll(corners, random.integers(2), axis=0)
             for line in np.linspace([a, d], [b, c], 52):
-                pen.line(_on_ground(line), crop, 3)
+                pen.line(_ground_pixels(line), crop, 3)
         else:
             pastures.append(corners)
-    track = posts[len(posts) // 2]
+    track = lattice[len(lattice) // 2]
     for width, colour in TRACK:
-        pen.line(_on_ground(track), colour, width // GROUND_SHRINK, joint="curve")
-    picture = _mottle(ground, random).resize(size, Image.Resampling.BILINEAR)
-    _plant_hedges(picture, posts, random)
+        pen.line(_ground_pixels(track), colour, width // GROUND_SHRINK, joint="curve")
+    picture = _add_value_noise(ground, random).resize(size, Image.Resampling.BILINEAR)
+    _plant_hedges(picture, lattice, random)
     return Landscape(picture, pastures, track)
 
 
@@ -64,11 +64,11 @@ def _field_corners(size: tuple[int, int], random: Generator) -> Floats:
     return np.asarray(lattice * FIELD_PX @ turn + np.divide(size, 2))
 
 
-def _on_ground(points: Floats) -> list[float]:
+def _ground_pixels(points: Floats) -> list[float]:
     return list((points / GROUND_SHRINK).ravel())
 
 
-def _mottle(ground: Image.Image, random: Generator) -> Image.Image:
+def _add_value_noise(ground: Image.Image, random: Generator) -> Image.Image:
     """Lighter and darker patches of every size, each layer laid over the coarser ones."""
     light = np.full((2, 2), 128, np.float32)
     for patch_px, depth in ((128, 7), (32, 4), (8, 3.5), (2, 4.5)):
@@ -81,10 +81,10 @@ def _mottle(ground: Image.Image, random: Generator) -> Image.Image:
     return ImageChops.add(ground, shade.convert("RGB"), offset=-135)
 
 
-def _plant_hedges(picture: Image.Image, posts: Floats, random: Generator) -> None:
-    middle = len(posts) // 2
-    hedges = [pair for row in np.delete(posts, middle, axis=0) for pair in pairwise(row)]
-    for column in posts.swapaxes(0, 1):  # these stop short of the track
+def _plant_hedges(picture: Image.Image, lattice: Floats, random: Generator) -> None:
+    middle = len(lattice) // 2
+    hedges = [pair for row in np.delete(lattice, middle, axis=0) for pair in pairwise(row)]
+    for column in lattice.swapaxes(0, 1):  # these stop short of the track
         for half in (column[middle:].copy(), column[middle::-1].copy()):
             half[0] += (half[1] - half[0]) * 0.16
             hedges += pairwise(half)

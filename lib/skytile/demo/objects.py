@@ -1,4 +1,4 @@
-"""What the demo's labels are of: herds in some pastures, and cars on the track."""
+"""The demo's labelled objects: herds in some pastures, and cars on the track."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from skytile.core.arrays import Bools, Floats, Ints
 from skytile.demo.landscape import Landscape
-from skytile.demo.sprites import draw_car, draw_cow, draw_sheep, place, turned
+from skytile.demo.sprites import draw_car, draw_cow, draw_sheep, place, rotated
 
 _DRAW = {"cow": draw_cow, "sheep": draw_sheep, "car": draw_car}
 CLASSES = tuple(_DRAW)
@@ -21,7 +21,7 @@ def add_objects(landscape: Landscape, frames: Ints, random: Generator) -> Ints:
     """Draw them, and return class, left, top, right, bottom. No frame's edge cuts one."""
     objects, sprites = np.empty((0, 5), np.int64), []
     for name, centre, degrees in _candidates(landscape, random):
-        sprite = turned(_DRAW[name](random), degrees)
+        sprite = rotated(_DRAW[name](random), degrees)
         x, y = centre.astype(int).tolist()
         corner = np.array(sprite.corner(x, y))
         box = np.hstack([corner, corner + sprite.picture.size])

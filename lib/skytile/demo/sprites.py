@@ -86,8 +86,8 @@ def draw_car(random: Generator) -> Image.Image:
     return sprite
 
 
-def turned(sprite: Image.Image, degrees: float) -> Sprite:
-    """An oversampled sprite that faces right, turned and cropped to what shows at final size."""
+def rotated(sprite: Image.Image, degrees: float) -> Sprite:
+    """An oversampled sprite that faces right, rotated and cropped to what shows at final size."""
     small = sprite.rotate(degrees, expand=True).reduce(OVERSAMPLING)
     return Sprite.of(small.crop(small.getbbox()))
 

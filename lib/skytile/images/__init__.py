@@ -5,7 +5,7 @@ from skytile.images.cutting import cut, tile_transform, working_bytes
 from skytile.images.formats import probe
 from skytile.images.reading import decode, decode_rgb, read_rgb, read_small
 from skytile.images.tiles import Encoding, TileImage
-from skytile.images.tones import as_rgb8
+from skytile.images.tone_mapping import as_rgb8
 
 __all__ = [
     "Encoding",

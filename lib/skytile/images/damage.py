@@ -1,4 +1,4 @@
-"""Turning whatever a decoder raises into a message about the file."""
+"""Converts a decoder's exceptions to `BadFileError`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

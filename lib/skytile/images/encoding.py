@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from skytile.images.pictures import Pixels, Traits
 from skytile.images.tiles import Encoding, TileImage
-from skytile.images.tones import as_8bit
+from skytile.images.tone_mapping import as_8bit
 
 
 def encode_tile(

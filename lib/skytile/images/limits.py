@@ -1,4 +1,4 @@
-"""The most that a header may claim. A few bytes can claim any size, so this is checked first."""
+"""Limits on dimensions. A few bytes of header can claim any size, so these are checked first."""
 
 import numpy as np
 

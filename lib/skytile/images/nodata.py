@@ -1,4 +1,4 @@
-"""The map of no-data that lets the planner choose background without reading pixels."""
+"""A coarse no-data mask, which lets the planner choose background without reading pixels."""
 
 import math
 from itertools import pairwise
@@ -20,7 +20,7 @@ def is_small(header: Header, file_bytes: int) -> bool:
     return file_bytes <= SMALL_FILE_BYTES and header.width * header.height <= SMALL_PIXELS
 
 
-def blank_grid(valid: Bools, size: tuple[int, int], step_px: tuple[float, float]) -> Grid | None:
+def nodata_grid(valid: Bools, size: tuple[int, int], step_px: tuple[float, float]) -> Grid | None:
     """Take a mask whose entries each stand for `step_px` of a source of this size."""
     for side, step in zip(size[::-1], step_px[::-1], strict=True):
         count = min(MAX_CELLS, math.ceil(side / MIN_CELL_PX))

@@ -1,4 +1,4 @@
-"""Pixels for those who look at them: loaders, prediction, reports and matching."""
+"""Decoding to pixel arrays, for loaders, prediction, reports and feature matching."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from skytile.images.formats import open_picture
 from skytile.images.limits import within_limits
 from skytile.images.pictures import Pixels, upright
 from skytile.images.resampling import patches
-from skytile.images.tones import as_rgb8
+from skytile.images.tone_mapping import as_rgb8
 
 
 def decode(data: bytes) -> Pixels:
@@ -33,9 +33,9 @@ def read_small(blob: Blob, header: Header, least_px: int, decoded_px: int) -> By
     A large JPEG's DC coefficients take a quarter of the time of the cheapest decoding.
     """
     if header.format == "jpeg" and max(header.size) >= 8 * least_px:
-        from skytile.images.jpeg import coarse_luma
+        from skytile.images.jpeg import dc_luma
 
-        if (means := coarse_luma(blob.read())) is not None:
+        if (means := dc_luma(blob.read())) is not None:
             return upright(means, header.orientation)
     return read_rgb(blob, header, longest_side=decoded_px)
 

@@ -1,4 +1,4 @@
-"""Windows of a picture at any size, a bounded number of bytes at a time."""
+"""Area-averaging and bilinear resampling of windows, in bounded memory."""
 
 import math
 from collections.abc import Iterator

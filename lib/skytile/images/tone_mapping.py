@@ -1,4 +1,4 @@
-"""Showing any samples as 8-bit colour."""
+"""Tone mapping from any depth and bands to 8-bit RGB."""
 
 from functools import cache
 
@@ -33,11 +33,11 @@ def as_8bit(pixels: Pixels) -> Bytes:
     return _integer_curve().take(shown)
 
 
-def cmyk_as_rgb(unprinted: Pixels) -> Pixels:
-    """Take the share of each ink that is left out, as Adobe's JPEGs store it."""
-    full = np.iinfo(unprinted.dtype).max
-    rgb = np.empty((*unprinted.shape[:2], 3), unprinted.dtype)
-    for row, inks in zip(rgb, unprinted, strict=True):  # by rows, to hold no wide copy
+def cmyk_as_rgb(inverted: Pixels) -> Pixels:
+    """Take inverted CMYK, as Adobe's JPEGs store it."""
+    full = np.iinfo(inverted.dtype).max
+    rgb = np.empty((*inverted.shape[:2], 3), inverted.dtype)
+    for row, inks in zip(rgb, inverted, strict=True):  # by rows, to hold no wide copy
         row[:] = (inks[:, :3].astype(np.uint32) * inks[:, 3:4] + full // 2) // full
     return rgb
 

@@ -1,4 +1,4 @@
-"""Which failures are worth another try, and how patiently."""
+"""Retries of transient failures, with backoff and jitter."""
 
 import errno
 import random
@@ -13,12 +13,12 @@ T = TypeVar("T")
 # About 20 s in all. If one request in ten fails, one call in a billion runs out of tries.
 PAUSES_S = (0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
 
-_FINAL = (PermissionError, IsADirectoryError, NotADirectoryError, FileExistsError)
-_FINAL_ERRNOS = (errno.EROFS, errno.ENAMETOOLONG, errno.ELOOP, errno.ENOTSUP)
+_PERMANENT = (PermissionError, IsADirectoryError, NotADirectoryError, FileExistsError)
+_PERMANENT_ERRNOS = (errno.EROFS, errno.ENAMETOOLONG, errno.ELOOP, errno.ENOTSUP)
 _FEW_TRIES = 4
 
 
-class LikelyFinalError(Exception):
+class LikelyPermanentError(Exception):
     """Most often a mistake, which its maker should not wait long to hear of."""
 
 
@@ -35,10 +35,10 @@ def retrying(action: str, url: str, attempt: Callable[[], T]) -> T:
             raise MissingFileError(f"cannot {action} {url}: it does not exist") from error
         except Exception as error:
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-            if isinstance(error, _FINAL) or getattr(error, "errno", None) in _FINAL_ERRNOS:
+            if isinstance(error, _PERMANENT) or getattr(error, "errno", None) in _PERMANENT_ERRNOS:
                 raise StorageError(f"cannot {action} {url}: {cause}") from error
             if tries > len(PAUSES_S) or (
-                isinstance(error, LikelyFinalError) and tries >= _FEW_TRIES
+                isinstance(error, LikelyPermanentError) and tries >= _FEW_TRIES
             ):
                 raise StorageError(f"cannot {action} {url} ({tries} tries): {cause}") from error
             # Jitter keeps throttled workers from all coming back at once.

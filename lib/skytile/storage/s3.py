@@ -9,7 +9,7 @@ from typing import Any
 from skytile.core.errors import MissingFileError, StorageError
 from skytile.core.threads import map_ahead
 from skytile.storage.remote import RemoteStore
-from skytile.storage.retry import LikelyFinalError
+from skytile.storage.retry import LikelyPermanentError
 from skytile.storage.store import Chunks, Entry, Sink
 
 PART_BYTES = 8 << 20
@@ -64,7 +64,7 @@ class S3Store(RemoteStore):
             reply = self._files.call_s3(method, self._files.req_kw, Bucket=bucket, **arguments)
         except exceptions.NoCredentialsError as error:
             self._files.connect(refresh=True)  # A client looks for them only when it is made.
-            kind = ConnectionError if self._has_answered else LikelyFinalError
+            kind = ConnectionError if self._has_answered else LikelyPermanentError
             raise kind(_NO_CREDENTIALS) from error
         except (
             exceptions.MissingDependencyException,

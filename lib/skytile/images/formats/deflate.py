@@ -23,7 +23,7 @@ _LONGEST_CODE = 14  # so that four fit in one write
 _BLOCK_HEADER_BYTES = 256
 
 # The next byte to write, the bits held for it, and their number.
-Writer = tuple[int, int, int]
+_BitWriter = tuple[int, int, int]
 
 
 def compress(data: Bytes) -> bytes:
@@ -91,7 +91,7 @@ def _make_code(counts: Ints, lengths: Ints, codes: Ints) -> None:
 
 
 @inline
-def _write(out: Bytes, writer: Writer, bits: int, count: int) -> Writer:
+def _write(out: Bytes, writer: _BitWriter, bits: int, count: int) -> _BitWriter:
     """Append up to 56 bits."""
     at, held, held_count = writer
     held, held_count = held | bits << held_count, held_count + count
@@ -100,7 +100,7 @@ def _write(out: Bytes, writer: Writer, bits: int, count: int) -> Writer:
 
 
 @inline
-def _write_header(out: Bytes, lengths: Ints) -> Writer:
+def _write_header(out: Bytes, lengths: Ints) -> _BitWriter:
     """Of a last block with codes of its own (RFC 1951, 3.2.7). Each length takes four bits."""
     writer = _write(out, (0, 0, 0), 0b101, 3)
     writer = _write(out, writer, 15 << 10 | 1 << 5, 14)  # 257 symbols, 2 distances, 19 lengths

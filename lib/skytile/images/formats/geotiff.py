@@ -1,4 +1,4 @@
-"""The tags that put a TIFF on the map."""
+"""GeoTIFF tags: CRS, affine transform and no-data value."""
 
 import io
 import math

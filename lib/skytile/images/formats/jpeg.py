@@ -1,4 +1,4 @@
-"""JPEG and MPO by way of pixels."""
+"""JPEG and MPO: probing, and decoding and encoding with libjpeg-turbo."""
 
 import math
 import struct
@@ -24,7 +24,7 @@ from skytile.images.pictures import (
     decoded_picture,
     upright_header,
 )
-from skytile.images.tones import cmyk_as_rgb
+from skytile.images.tone_mapping import cmyk_as_rgb
 
 MAX_SIDE_PX = 65500
 _EXIF, _XMP = b"Exif\0", b"http://ns.adobe.com/xap/1.0/\0"
@@ -90,7 +90,7 @@ def encode(pixels: Pixels, quality: int, profile: bytes) -> bytes:
 def _read_segments(fetch: Fetch) -> _Segments:
     found = _Segments()
     for marker, start, stop in segments(fetch):
-        if marker == markers.SCAN and found.frame:
+        if marker == markers.SOS and found.frame:
             found.scan_offset = stop
             return found
         if marker in markers.FRAMES:
@@ -117,7 +117,7 @@ def _header(found: _Segments, file_bytes: int) -> Header:
     stored = Header("jpeg", found.width, found.height, bands=bands, dtype=dtype)
     header = upright_header(stored, Exif.of(found.exif), found.xmp)
     blocks = found.width * found.height // 64
-    if found.frame < markers.FIRST_ARITHMETIC and (file_bytes - found.scan_offset) * 8 < blocks:
+    if found.frame < markers.SOF_ARITHMETIC and (file_bytes - found.scan_offset) * 8 < blocks:
         raise damaged(f"{file_bytes} bytes cannot hold {found.width}x{found.height} pixels")
     return header
 
@@ -133,7 +133,7 @@ def _reduction(stored: tuple[int, int], orientation: int, scale: float) -> int:
 
 
 def _decode(data: bytes, found: _Segments, reduction: int) -> Pixels:
-    if found.precision == 8 and found.frame != markers.LOSSLESS:
+    if found.precision == 8 and found.frame != markers.SOF_LOSSLESS:
         closed = markers.with_end_marker(data, found.scan_offset)
         try:
             return _decode_strictly(closed, found, reduction)
@@ -141,7 +141,7 @@ def _decode(data: bytes, found: _Segments, reduction: int) -> Pixels:
             if "Could not determine subsampling" not in str(warning):
                 return _decode_strictly(_without_quirks(closed, found), found, reduction)
     # This decoder takes the rare kinds, but passes over warnings.
-    if data.find(markers.END, found.scan_offset) < 0:
+    if data.find(markers.EOI, found.scan_offset) < 0:
         raise damaged("the JPEG has no end marker")
     with damage_reported():
         return np.asarray(imagecodecs.jpeg8_decode(data))
@@ -159,16 +159,16 @@ def _decode_strictly(data: bytes, found: _Segments, reduction: int) -> Pixels:
 
 def _without_quirks(data: bytes, found: _Segments) -> bytes:
     """Mend the harmless things that cameras write. A warning of one would hide any later one."""
-    head = markers.START
+    head = markers.SOI
     for marker, start, stop in segments(fetch_from(data)):
         body = data[start:stop]
         if marker == markers.APP0 and body.startswith(markers.JFIF):
             body = markers.JFIF + b"\1" + body[6:]  # the only major version
-        elif marker == markers.SCAN and found.frame in (markers.SEQUENTIAL, markers.EXTENDED):
-            body = body[:-3] + markers.WHOLE_BLOCKS
+        elif marker == markers.SOS and found.frame in (markers.SOF_BASELINE, markers.SOF_EXTENDED):
+            body = body[:-3] + markers.FULL_SPECTRUM
         if marker != markers.APP2:
             head += write_segment(marker, body)
-    stream, end, _ = data[found.scan_offset :].partition(markers.END)
+    stream, end, _ = data[found.scan_offset :].partition(markers.EOI)
     filler = len(stream) - len(stream.rstrip(b"\0\xff" + stream[-1:]))
     # The stream itself may end in such bytes, and libjpeg reads a few ahead without complaint.
     return head + stream[: len(stream) - max(filler - _KEPT_FILLER_BYTES, 0)] + end

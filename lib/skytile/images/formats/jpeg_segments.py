@@ -7,13 +7,19 @@ from typing import NamedTuple
 
 from skytile.images.exif import Fetch, fetch_from
 
-START, END = b"\xff\xd8", b"\xff\xd9"
-SEQUENTIAL, EXTENDED, PROGRESSIVE, LOSSLESS, FIRST_ARITHMETIC = 0xC0, 0xC1, 0xC2, 0xC3, 0xC9
+SOI, EOI = b"\xff\xd8", b"\xff\xd9"
+SOF_BASELINE, SOF_EXTENDED, SOF_PROGRESSIVE, SOF_LOSSLESS, SOF_ARITHMETIC = (
+    0xC0,
+    0xC1,
+    0xC2,
+    0xC3,
+    0xC9,
+)
 FRAMES = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
-HUFFMAN_TABLES, FIRST_RESTART, SCAN, STEPS, RESTART_INTERVAL = 0xC4, 0xD0, 0xDA, 0xDB, 0xDD
+DHT, RST0, SOS, DQT, DRI = 0xC4, 0xD0, 0xDA, 0xDB, 0xDD
 APP0, APP1, APP2, APP14 = 0xE0, 0xE1, 0xE2, 0xEE
 JFIF, ICC = b"JFIF\0", b"ICC_PROFILE\0"  # how their segments start
-WHOLE_BLOCKS = bytes([0, 63, 0])  # in a scan's header: every bit of every coefficient
+FULL_SPECTRUM = bytes([0, 63, 0])  # in a scan's header: every bit of every coefficient
 
 _MARKER = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
 _AFTER_STREAM = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")
@@ -34,7 +40,7 @@ class ScanPart(NamedTuple):
     stream: memoryview  # with the marker that ends it
 
 
-def segments(fetch: Fetch, position: int = len(START)) -> Iterator[Segment]:
+def segments(fetch: Fetch, position: int = len(SOI)) -> Iterator[Segment]:
     """Up to and including the next scan's header. Like decoders, this skips stray bytes."""
     for _ in range(_MAX_SEGMENTS):
         match = _MARKER.match(fetch(position, 4))
@@ -44,22 +50,22 @@ def segments(fetch: Fetch, position: int = len(START)) -> Iterator[Segment]:
         start = position + match.end()
         position = start + max(int.from_bytes(match[2]) - 2, 0)
         yield Segment(match[1][0], start, position)
-        if match[1][0] == SCAN:
+        if match[1][0] == SOS:
             return
 
 
 def scans(data: bytes) -> Iterator[ScanPart]:
     """Those of the first picture that end in a marker."""
-    position = len(START)
+    position = len(SOI)
     for _ in range(_MAX_SCANS):
         found = list(segments(fetch_from(data), position))
-        if not found or found[-1].marker != SCAN:
+        if not found or found[-1].marker != SOS:
             return
         _, start, stop = found.pop()
         if not (end := _AFTER_STREAM.search(data, stop)):
             return
         yield ScanPart(found, data[start:stop], memoryview(data)[stop : end.end()])
-        if end[0] == END:
+        if end[0] == EOI:
             return
         position = end.start()
 
@@ -69,21 +75,21 @@ def with_end_marker(data: bytes, stream_start: int) -> bytes:
 
     Zeros at the end are a copy that was never finished, and they would pass for blocks.
     """
-    if data.rfind(END, stream_start) >= 0 or data.endswith(bytes(len(END))):
+    if data.rfind(EOI, stream_start) >= 0 or data.endswith(bytes(len(EOI))):
         return data
-    closed = data + END
+    closed = data + EOI
     kind, owed = 0, set[tuple[int, int]]()  # components and coefficients
     for before, header, _ in scans(closed):
         for marker, start, stop in before:
             if marker in FRAMES:
                 kind, ids = marker, data[start + 6 : stop : 3]
                 owed = set(product(ids, range(64)))
-        if kind != PROGRESSIVE:
+        if kind != SOF_PROGRESSIVE:
             owed -= set(product(header[1:-3:2], range(64)))
         elif len(header) > 3 and header[-1] & 15 == 0:  # No low bits are left for later.
             owed -= set(product(header[1:-3:2], range(header[-3], header[-2] + 1)))
     # An arithmetic stream may end anywhere, so only its marker shows that it is whole.
-    return closed if kind in (SEQUENTIAL, EXTENDED, PROGRESSIVE) and not owed else data
+    return closed if kind in (SOF_BASELINE, SOF_EXTENDED, SOF_PROGRESSIVE) and not owed else data
 
 
 def write_segment(marker: int, body: bytes) -> bytes:

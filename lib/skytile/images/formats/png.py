@@ -13,11 +13,11 @@ import numpy as np
 
 from skytile.core.blob import Blob, MemoryBlob
 from skytile.core.header import Header
-from skytile.images.blanks import blank_grid, is_small
 from skytile.images.blob_file import BlobFile
 from skytile.images.damage import damage_reported, damaged
 from skytile.images.exif import Exif, Fetch, fetch_from
 from skytile.images.limits import decoded_bytes
+from skytile.images.nodata import is_small, nodata_grid
 from skytile.images.pictures import (
     DecodedPicture,
     Patch,
@@ -36,31 +36,31 @@ _LEAST_PLAIN_PIXELS = 128 * 128
 _PLAIN_ORDER = re.compile(rb"IHDR([a-z]...)*(IDAT)+([a-z]...)*IEND")  # Lower case is optional.
 _XMP = b"XML:com.adobe.xmp\0"
 _MAX_CHUNKS = 4096  # before the pixels
-_MAX_NOTE_BYTES = 16 << 20
+_MAX_METADATA_BYTES = 16 << 20
 _MAX_DEFLATE_RATIO = 1032
 
 
 def probe(file: BlobFile) -> Header:
-    notes = dict(_notes(file))
-    header = _header(notes, file.blob.size)
-    if (header.bands in (2, 4) or b"tRNS" in notes) and is_small(header, file.blob.size):
+    metadata = dict(_metadata_chunks(file))
+    header = _header(metadata, file.blob.size)
+    if (header.bands in (2, 4) or b"tRNS" in metadata) and is_small(header, file.blob.size):
         valid = open_picture(file.blob, 1).whole.valid
         if valid is not None:
-            return replace(header, blank=blank_grid(valid, header.size, (1, 1)))
+            return replace(header, blank=nodata_grid(valid, header.size, (1, 1)))
     return header
 
 
 def open_picture(blob: Blob, scale: float) -> DecodedPicture:
     data = blob.read()
-    notes = dict(_notes(BlobFile(MemoryBlob(data))))
-    header = _header(notes, len(data))
-    pixels, valid = _decode_plain(data, notes), None
+    metadata = dict(_metadata_chunks(BlobFile(MemoryBlob(data))))
+    header = _header(metadata, len(data))
+    pixels, valid = _decode_plain(data, metadata), None
     if pixels is None:
         with damage_reported():
             pixels = np.atleast_3d(imagecodecs.png_decode(data))
     if pixels.shape[2] > header.bands:  # libpng has made a band of the transparent colour
         pixels, valid = pixels[..., :-1], pixels[..., -1] > 0
-    traits = Traits(alpha=pixels.shape[2] in (2, 4), profile=_profile(notes.get(b"iCCP", b"")))
+    traits = Traits(alpha=pixels.shape[2] in (2, 4), profile=_profile(metadata.get(b"iCCP", b"")))
     return decoded_picture(Patch(pixels, valid), traits, header.orientation)
 
 
@@ -87,15 +87,15 @@ def encode(pixels: Pixels, profile: bytes) -> bytes:
     )
 
 
-def _decode_plain(data: bytes, notes: dict[bytes, bytes]) -> Pixels | None:
+def _decode_plain(data: bytes, metadata: dict[bytes, bytes]) -> Pixels | None:
     """Twice as fast as libpng. None for a small, unusual or damaged file, which is left to that."""
-    width, height, depth, colour_type = _LAYOUT.unpack_from(notes[b"IHDR"])
+    width, height, depth, colour_type = _LAYOUT.unpack_from(metadata[b"IHDR"])
     if (
         width * height < _LEAST_PLAIN_PIXELS
         or depth not in (8, 16)
         or colour_type == _PALETTE
-        or notes[b"IHDR"][10:] != bytes(3)  # interlaced
-        or b"tRNS" in notes
+        or metadata[b"IHDR"][10:] != bytes(3)  # interlaced
+        or b"tRNS" in metadata
         or not (stream := _checked_stream(data))
     ):
         return None
@@ -147,26 +147,26 @@ def _chunks(fetch: Fetch) -> Iterator[tuple[bytes, int, int]]:
         position += length + 12
 
 
-def _notes(file: BlobFile) -> Iterator[tuple[bytes, bytes]]:
-    """The chunks before the pixels that say what those are."""
+def _metadata_chunks(file: BlobFile) -> Iterator[tuple[bytes, bytes]]:
+    """Those before the first IDAT that describe the pixels."""
     for kind, start, stop in islice(_chunks(file.at), _MAX_CHUNKS):
         if kind == b"IDAT":
             return
         is_xmp = kind == b"iTXt" and file.at(start, len(_XMP)) == _XMP
         if is_xmp or kind in (b"IHDR", b"tRNS", b"iCCP", b"eXIf"):
-            yield kind, file.at(start, min(stop - start, _MAX_NOTE_BYTES))
+            yield kind, file.at(start, min(stop - start, _MAX_METADATA_BYTES))
     raise damaged("no picture follows the PNG header")
 
 
-def _header(notes: dict[bytes, bytes], file_bytes: int) -> Header:
-    if len(notes.get(b"IHDR", b"")) < _LAYOUT.size:
+def _header(metadata: dict[bytes, bytes], file_bytes: int) -> Header:
+    if len(metadata.get(b"IHDR", b"")) < _LAYOUT.size:
         raise damaged("the PNG has no whole header")
-    width, height, depth, colour_type = _LAYOUT.unpack_from(notes[b"IHDR"])
+    width, height, depth, colour_type = _LAYOUT.unpack_from(metadata[b"IHDR"])
     if colour_type not in (*_BANDS, _PALETTE):
         raise damaged(f"a PNG has no colour type {colour_type}")
-    bands = 3 + (b"tRNS" in notes) if colour_type == _PALETTE else _BANDS[colour_type]
+    bands = 3 + (b"tRNS" in metadata) if colour_type == _PALETTE else _BANDS[colour_type]
     stored = Header("png", width, height, bands=bands, dtype="uint16" if depth > 8 else "uint8")
-    header = upright_header(stored, Exif.of(notes.get(b"eXIf", b"")), notes.get(b"iTXt", b""))
+    header = upright_header(stored, Exif.of(metadata.get(b"eXIf", b"")), metadata.get(b"iTXt", b""))
     packed = depth < 8 or colour_type == _PALETTE
     if (width * height // 8 if packed else decoded_bytes(header)) > file_bytes * _MAX_DEFLATE_RATIO:
         raise damaged(f"{file_bytes} bytes cannot hold {width}x{height} pixels")
@@ -175,5 +175,5 @@ def _header(notes: dict[bytes, bytes], file_bytes: int) -> Header:
 
 def _profile(chunk: bytes) -> bytes:
     with suppress(zlib.error):
-        return zlib.decompressobj().decompress(chunk.partition(b"\0")[2][1:], _MAX_NOTE_BYTES)
+        return zlib.decompressobj().decompress(chunk.partition(b"\0")[2][1:], _MAX_METADATA_BYTES)
     return b""

@@ -19,9 +19,9 @@ from skytile.images.blob_file import BlobFile
 from skytile.images.damage import damaged
 from skytile.images.exif import Exif
 from skytile.images.formats import geotiff
-from skytile.images.formats.tiff_blanks import find_blank
 from skytile.images.formats.tiff_blocks import Blocks
 from skytile.images.formats.tiff_levels import Level, read_traits
+from skytile.images.formats.tiff_nodata import find_nodata
 from skytile.images.formats.tiff_pages import read_pages
 from skytile.images.limits import decoded_bytes
 from skytile.images.pictures import Patch, Picture, Pixels, Traits, decoded_picture, upright_header
@@ -29,7 +29,7 @@ from skytile.images.pictures import Patch, Picture, Pixels, Traits, decoded_pict
 WINDOWED_BYTES = 192 << 20  # decoded; more than any drone's frame
 MAX_BLOCK_BYTES = 128 << 20
 MAX_PAGES = 64
-_SKIMMED_BELOW = 0.05  # a scale at which only a fingerprint is wanted
+_DECIMATED_BELOW = 0.05  # a scale at which only a fingerprint is wanted
 _ORIENTATION, _XMP = 274, 700
 
 # With no handler, its remarks on odd tags would be printed across the progress bar.
@@ -43,7 +43,7 @@ def probe(file: BlobFile) -> Header:
         return replace(
             header,
             georeference=geotiff.read_georeference(pages[0]),
-            blank=find_blank(levels, header, file.blob.size),
+            blank=find_nodata(levels, header, file.blob.size),
         )
 
 
@@ -55,13 +55,13 @@ def open_picture(blob: Blob, scale: float) -> Picture:
     level = [levels[0], *(each for each in levels if each.extent[0] >= scale * width)][-1]
     if header.windowed:
         return level
-    if scale < _SKIMMED_BELOW and level is levels[0] and level.pages[0].size[1] <= 1 / scale:
-        return decoded_picture(_skimmed(level, scale), level.traits, header.orientation)
+    if scale < _DECIMATED_BELOW and level is levels[0] and level.pages[0].size[1] <= 1 / scale:
+        return decoded_picture(_decimated(level, scale), level.traits, header.orientation)
     [whole] = level.read(np.array([[0, 0, *level.extent]]))
     return decoded_picture(whole, level.traits, header.orientation)
 
 
-def _skimmed(level: Level, scale: float) -> Patch:
+def _decimated(level: Level, scale: float) -> Patch:
     """Only as many rows as the small picture has, which leaves most strips undecoded."""
     width, height = level.extent
     count = math.ceil(height * scale)

@@ -1,4 +1,4 @@
-"""A TIFF at one resolution: its bands and its mask, in true colours."""
+"""One level of a TIFF's pyramid: its bands and its mask."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from skytile.images.formats.geotiff import read_geokeys, read_nodata
 from skytile.images.formats.tiff_blocks import Blocks
 from skytile.images.formats.tiff_pages import unreadable
 from skytile.images.pictures import Patch, Pixels, Traits
-from skytile.images.tones import cmyk_as_rgb
+from skytile.images.tone_mapping import cmyk_as_rgb
 
 _COLOUR_MODELS = (
     PHOTOMETRIC.MINISWHITE,
@@ -40,7 +40,7 @@ class Level:
     def layout(self) -> tuple[int, str]:
         """The bands and type of what `read` gives."""
         stored = np.zeros((1, 1, self.main.samplesperpixel * len(self.pages)), self.main.dtype)
-        shown = _true_colours(stored, self.main)
+        shown = _apply_photometric(stored, self.main)
         return shown.shape[2], shown.dtype.name
 
     @property
@@ -60,7 +60,7 @@ class Level:
         for index, bands in enumerate(zip(*by_page, strict=True)):
             stored = bands[0] if len(bands) == 1 else np.dstack(bands)
             valid = self._valid(stored, masks[index] if masks else None, nodata)
-            patches.append(Patch(_true_colours(stored, self.main), valid))
+            patches.append(Patch(_apply_photometric(stored, self.main), valid))
         return patches
 
     def _valid(self, stored: Pixels, mask: Pixels | None, nodata: float | None) -> Bools | None:
@@ -115,7 +115,7 @@ def _is_cmyk(page: TiffPage) -> bool:
     return page.samplesperpixel >= 4 and np.dtype(page.dtype).kind == "u"
 
 
-def _true_colours(stored: Pixels, page: TiffPage) -> Pixels:
+def _apply_photometric(stored: Pixels, page: TiffPage) -> Pixels:
     if page.photometric == PHOTOMETRIC.PALETTE:
         palette = np.asarray(page.colormap).T
         indices = stored[..., 0]

@@ -6,17 +6,17 @@ from numpy.lib.stride_tricks import sliding_window_view
 from skytile.core.arrays import Bools
 from skytile.core.grid import Grid
 from skytile.core.header import Header
-from skytile.images.blanks import blank_grid, is_small
 from skytile.images.formats.tiff_blocks import Blocks
 from skytile.images.formats.tiff_levels import Level
+from skytile.images.nodata import is_small, nodata_grid
 
 OVERVIEW_PX = 2048
 MAX_REQUESTS, MAX_FETCHED_BYTES = 512, 32 << 20
 MAX_DECODED_BLOCKS, MAX_BLOCK_BYTES = 12, 16 << 20
-LEAST_BLANK_RATIO = 20  # a block of one value shrinks at least this much under any compression
+MIN_NODATA_RATIO = 20  # a block of one value shrinks at least this much under any compression
 
 
-def find_blank(levels: list[Level], header: Header, file_bytes: int) -> Grid | None:
+def find_nodata(levels: list[Level], header: Header, file_bytes: int) -> Grid | None:
     full = levels[0]
     if not full.has_nodata or header.orientation != 1:
         return None
@@ -27,22 +27,22 @@ def find_blank(levels: list[Level], header: Header, file_bytes: int) -> Grid | N
         step_px = (header.width / width, header.height / height)
         if valid is None:
             return None
-        return blank_grid(valid if coarse is full else _grown(valid), header.size, step_px)
+        return nodata_grid(valid if coarse is full else _dilated(valid), header.size, step_px)
     blocks = full.mask or full.pages[0]
     if len(full.pages) > 1 or blocks.decoded_bytes > MAX_BLOCK_BYTES:
         return None
-    return blank_grid(~_blank_blocks(full, blocks), header.size, blocks.size)
+    return nodata_grid(~_nodata_blocks(full, blocks), header.size, blocks.size)
 
 
-def _grown(valid: Bools) -> Bools:
+def _dilated(valid: Bools) -> Bools:
     """An overview may have dropped the last few pixels of data at an edge."""
     return np.asarray(sliding_window_view(np.pad(valid, 1), (3, 3)).any(axis=(2, 3)))
 
 
-def _blank_blocks(level: Level, blocks: Blocks) -> Bools:
+def _nodata_blocks(level: Level, blocks: Blocks) -> Bools:
     """Blank blocks are tiny and stored alike, so decoding one settles all with the same bytes."""
     planes, down, across = blocks.lengths.shape
-    tiny = np.flatnonzero((blocks.lengths < blocks.decoded_bytes / LEAST_BLANK_RATIO).all(axis=0))
+    tiny = np.flatnonzero((blocks.lengths < blocks.decoded_bytes / MIN_NODATA_RATIO).all(axis=0))
     indices = np.add.outer(np.arange(planes) * down * across, tiny)
     sizes = [run[-1, 1] - run[0, 0] for run in blocks.requests(indices.ravel())]
     blank = np.zeros((down, across), bool)

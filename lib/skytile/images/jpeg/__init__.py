@@ -1,10 +1,10 @@
 """Cuts tiles out of JPEG files without turning them into pixels.
 
-`layout` reads the header. `scan` finds every block in the Huffman stream, or `progressive` makes
-one scan of several. `splice` copies a window's blocks into a new file. Where blocks must first be
-turned or shifted, `recode` makes a new scan to splice from.
+`header` reads the tables. `scan` indexes every block of the Huffman stream, or `progressive` merges
+several scans into one. `splice` copies a window's blocks into a new file. Where blocks must first
+be rotated or shifted, `transcode` makes a new scan to splice from.
 """
 
-from skytile.images.jpeg.cutter import coarse_luma, cut_jpeg
+from skytile.images.jpeg.cutter import cut_jpeg, dc_luma
 
-__all__ = ["coarse_luma", "cut_jpeg"]
+__all__ = ["cut_jpeg", "dc_luma"]

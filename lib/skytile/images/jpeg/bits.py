@@ -1,7 +1,7 @@
 """Bit streams: writing them, and adding or removing the zero that follows each 0xFF in a file."""
 
 from skytile.core.arrays import Bytes, Ints
-from skytile.images.formats.jpeg_segments import FIRST_RESTART
+from skytile.images.formats.jpeg_segments import RST0
 from skytile.images.kernels import inline, kernel
 from skytile.images.kernels.operations import (
     CHUNK,
@@ -90,7 +90,7 @@ def unstuff(stream: Bytes, bits: Bytes, bounds: Ints) -> tuple[int, int]:
         else:
             intervals += 1
             put(bounds, intervals, 8 * size)
-            if following != FIRST_RESTART + (intervals - 1) % 8 or intervals + 1 == len(bounds):
+            if following != RST0 + (intervals - 1) % 8 or intervals + 1 == len(bounds):
                 return intervals, following
             done += 2
     return intervals, NO_MARKER

@@ -48,7 +48,7 @@ def widen(builder: Any, source: Memory, start: Any, target: Memory, to: Any) -> 
 
 
 @operation
-def turn_block(
+def orient_block(
     builder: Any, blocks: Memory, number: Any, swap: Any, signs: Memory, target: Memory, to: Any
 ) -> None:
     """Swap the axes of a block in zigzag order if asked, then multiply it by `signs`."""
@@ -64,20 +64,32 @@ def turn_block(
 
 @operation
 def dequantise(
-    builder: Any, blocks: Memory, number: Any, steps: Memory, row: Any, target: Memory, to: Any
+    builder: Any,
+    blocks: Memory,
+    number: Any,
+    quant_tables: Memory,
+    row: Any,
+    target: Memory,
+    to: Any,
 ) -> None:
     """Store a block as floats, row by row."""
     block = shuffle(builder, _block(builder, blocks, number), UNZIGZAG.tolist())
     values = builder.sitofp(block, ir.VectorType(_FLOAT, 64))
-    _set_block(builder, target, to, builder.fmul(values, _block(builder, steps, row)))
+    _set_block(builder, target, to, builder.fmul(values, _block(builder, quant_tables, row)))
 
 
 @operation
 def quantise(
-    builder: Any, blocks: Memory, number: Any, per_step: Memory, row: Any, target: Memory, to: Any
+    builder: Any,
+    blocks: Memory,
+    number: Any,
+    reciprocals: Memory,
+    row: Any,
+    target: Memory,
+    to: Any,
 ) -> None:
     """Scale, clamp and round a block of floats, and store it in zigzag order."""
-    values = builder.fmul(_block(builder, blocks, number), _block(builder, per_step, row))
+    values = builder.fmul(_block(builder, blocks, number), _block(builder, reciprocals, row))
     for inside, limit in (("<", _LARGEST_COEFFICIENT), (">", -_LARGEST_COEFFICIENT)):
         limits = constant(_FLOAT, [float(limit)] * 64)
         values = builder.select(builder.fcmp_ordered(inside, values, limits), values, limits)

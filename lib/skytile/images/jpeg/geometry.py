@@ -26,19 +26,19 @@ class Geometry:
         self.mcu_size: Ints = 8 * self.samplings.max(0)
         self.mcus: Ints = -(-self.size // self.mcu_size)
         # The component of each block in an MCU
-        self.owners: Ints = np.repeat(np.arange(len(samplings)), self.samplings.prod(1))
-        self.blocks = int(self.mcus.prod()) * len(self.owners)
+        self.mcu_components: Ints = np.repeat(np.arange(len(samplings)), self.samplings.prod(1))
+        self.blocks = int(self.mcus.prod()) * len(self.mcu_components)
 
     def first_block(self, component: int) -> int:
-        return int(self.owners.searchsorted(component))
+        return int(self.mcu_components.searchsorted(component))
 
 
 # The frames of a flight share one, so plans that are made for it can be kept too.
 geometry_of = lru_cache(256)(Geometry)
 
 
-class Turn(NamedTuple):
-    """The way from stored to upright: first swap the axes, then mirror them."""
+class Orientation(NamedTuple):
+    """An EXIF orientation. To make a picture upright, first swap its axes, then mirror them."""
 
     swap: bool
     mirror: tuple[bool, bool]  # x, y
@@ -77,5 +77,7 @@ class Turn(NamedTuple):
             last - inside if self.mirror[axis] else inside, sampling[stored_axis]
         )
         if stored_axis == 0:
-            return np.asarray(mcu * len(stored.owners) + stored.first_block(component) + block)
-        return np.asarray(mcu * len(stored.owners) * stored.mcus[0] + block * sampling[0])
+            return np.asarray(
+                mcu * len(stored.mcu_components) + stored.first_block(component) + block
+            )
+        return np.asarray(mcu * len(stored.mcu_components) * stored.mcus[0] + block * sampling[0])

@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Bytes, Ints
-from skytile.images.jpeg.layout import damaged
+from skytile.images.jpeg.header import damaged
 from skytile.images.kernels import inline, kernel
 from skytile.images.kernels.operations import get, put, top
 
-Shorts = NDArray[np.uint16]
+Uint16s = NDArray[np.uint16]
 
 DC_SIZES, AC_SIZES = 12, 11  # how many bits a value can have, counting none
-END_OF_BLOCK, SIXTEEN_ZEROS = 0x00, 0xF0
+EOB, ZRL = 0x00, 0xF0
 # How far an end of block advances: further than any other symbol can reach from anywhere.
-TO_THE_END = 80
+EOB_ADVANCE = 80
 TABLES_KEPT = 16
 
 
@@ -36,7 +36,7 @@ def _free_codes(table: bytes) -> int:
 
 
 @lru_cache(TABLES_KEPT)
-def with_every_dc_size(table: bytes) -> bytes | None:
+def with_every_dc_category(table: bytes) -> bytes | None:
     """The same codes, and those that an optimised table left out, if there is room for them."""
     missing = bytes(size for size in range(DC_SIZES) if size not in table[16:])
     if len(missing) > _free_codes(table) or len(table) + len(missing) > 16 + 255:
@@ -45,7 +45,7 @@ def with_every_dc_size(table: bytes) -> bytes | None:
 
 
 @lru_cache(TABLES_KEPT)
-def symbol_lookup(pairs: tuple[tuple[bytes, bytes], ...]) -> Shorts:
+def symbol_lookup(pairs: tuple[tuple[bytes, bytes], ...]) -> Uint16s:
     """For each DC and AC table in turn, the symbol that any 16 bits start with; see `unpack`.
 
     Invalid codes give 0, and so does one more table at the end.
@@ -63,7 +63,7 @@ def symbol_lookup(pairs: tuple[tuple[bytes, bytes], ...]) -> Shorts:
 
 
 @kernel
-def _fill_symbols(table: Bytes, is_ac: int, lookup: Shorts) -> None:
+def _fill_symbols(table: Bytes, is_ac: int, lookup: Uint16s) -> None:
     filled, place = 0, 16
     for length in range(1, 17):
         for _ in range(get(table, length - 1)):
@@ -71,10 +71,10 @@ def _fill_symbols(table: Bytes, is_ac: int, lookup: Shorts) -> None:
             size, advance = symbol & 15, (symbol >> 4) + 1
             if not is_ac:
                 valid = symbol < DC_SIZES
-            elif symbol == END_OF_BLOCK:
-                valid, advance = True, TO_THE_END
+            elif symbol == EOB:
+                valid, advance = True, EOB_ADVANCE
             else:
-                valid = 0 < size < AC_SIZES or symbol == SIXTEEN_ZEROS
+                valid = 0 < size < AC_SIZES or symbol == ZRL
             entry = (length + size | size << 5 | advance << 9) * valid
             for prefix in range(filled, filled + (1 << 16 - length)):
                 put(lookup, prefix, entry)
@@ -82,14 +82,14 @@ def _fill_symbols(table: Bytes, is_ac: int, lookup: Shorts) -> None:
 
 
 @inline
-def unpack(symbols: Shorts, table: int, word: int) -> tuple[int, int, int]:
+def unpack(symbols: Uint16s, table: int, word: int) -> tuple[int, int, int]:
     """Of the symbol that starts a word: bits used, value bits among them, coefficients passed."""
     entry = get(symbols, table * symbols.shape[1] + top(word, 16))
     return entry & 31, entry >> 5 & 15, entry >> 9
 
 
 @inline
-def value_of(word: int, used: int, size: int) -> int:
+def extend_value(word: int, used: int, size: int) -> int:
     largest = (1 << size) - 1
     value = word >> (-used & 63) & largest
     return value - (largest & (2 * value - largest) >> 63)

@@ -1,8 +1,8 @@
-"""A state machine that finds where blocks end, without reading their values.
+"""Speculative parallel Huffman decoding, to find where blocks end without reading their values.
 
-Each step depends on the one before, so one walk leaves the processor mostly idle. `race` therefore
-walks several lanes of the stream at once, with no branch to mispredict. A lane that starts in the
-middle of a block reads nonsense at first, but Huffman codes soon fall into step.
+Each step depends on the one before, so one walk leaves the processor mostly idle. `walk_lanes`
+therefore walks several lanes of the stream at once, with no branch to mispredict. A lane that
+starts in the middle of a block reads nonsense at first, but Huffman codes soon self-synchronise.
 """
 
 from functools import lru_cache
@@ -12,15 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Bytes, Ints
+from skytile.images.jpeg.header import MOST_BLOCKS_IN_MCU
 from skytile.images.jpeg.huffman import (
+    EOB_ADVANCE,
     TABLES_KEPT,
-    TO_THE_END,
-    Shorts,
+    Uint16s,
+    extend_value,
     symbol_lookup,
     unpack,
-    value_of,
 )
-from skytile.images.jpeg.layout import MOST_BLOCKS_IN_MCU
 from skytile.images.kernels import inline, kernel
 from skytile.images.kernels.operations import get, peek, put, top
 
@@ -46,27 +46,29 @@ _SKIPS, _SYMBOLS, _ENDS_BLOCK, _CONTINUES = range(0, 4 * _STATES, _STATES)
 Lane = tuple[int, int, int, int]
 
 
-class Machine(NamedTuple):
-    states: Shorts
-    skips: Shorts  # bits used | coefficients passed << 8, or 0 to read a single long symbol
-    dc_steps: NDArray[np.int16]  # the value << 4 | bits used, or 0 likewise
-    symbols: Shorts
+class SkipTables(NamedTuple):
+    states: Uint16s
+    skips: Uint16s  # bits used | coefficients passed << 8, or 0 to read a single long symbol
+    dc_differences: NDArray[np.int16]  # the value << 4 | bits used, or 0 likewise
+    symbols: Uint16s
 
 
 @lru_cache(TABLES_KEPT)
-def machine_for(pairs: tuple[tuple[bytes, bytes], ...], pair_of_block: tuple[int, ...]) -> Machine:
+def skip_tables_for(
+    pairs: tuple[tuple[bytes, bytes], ...], pair_of_block: tuple[int, ...]
+) -> SkipTables:
     symbols = symbol_lookup(pairs)
     skips = np.zeros((3 * len(pairs) + 1, 1 << _LOOK), np.uint16)
-    dc_steps = np.zeros((len(pairs), 1 << _LOOK), np.int16)
-    machine = Machine(_states(pair_of_block), skips, dc_steps, symbols)
-    _fill(machine)
-    return machine
+    dc_differences = np.zeros((len(pairs), 1 << _LOOK), np.int16)
+    tables = SkipTables(_states(pair_of_block), skips, dc_differences, symbols)
+    _fill(tables)
+    return tables
 
 
 @lru_cache(TABLES_KEPT)
-def _states(pair_of_block: tuple[int, ...]) -> Shorts:
+def _states(pair_of_block: tuple[int, ...]) -> Uint16s:
     block, passed = np.divmod(np.arange(_STATES), BLOCK_STATES)
-    ends_block = (passed == 64) | (passed >= TO_THE_END)
+    ends_block = (passed == 64) | (passed >= EOB_ADVANCE)
     block, passed = (block + ends_block) % len(pair_of_block), passed * ~ends_block
     pair = np.array(pair_of_block)[block]
     kind = np.select([passed == 0, passed + _REACH < 64], [_FROM_DC, _FROM_AC], _ONE_SYMBOL)
@@ -77,13 +79,13 @@ def _states(pair_of_block: tuple[int, ...]) -> Shorts:
 
 
 @kernel
-def _fill(machine: Machine) -> None:
-    skips, dc_steps, symbols = machine[1:]
-    for entry in range(dc_steps.size):
+def _fill(tables: SkipTables) -> None:
+    skips, dc_differences, symbols = tables[1:]
+    for entry in range(dc_differences.size):
         word = entry << 64 - _LOOK
         used, size, _ = unpack(symbols, 2 * (entry >> _LOOK), word)
         if used <= _LOOK:
-            put(dc_steps, entry, value_of(word, used, size) << 4 | used)
+            put(dc_differences, entry, extend_value(word, used, size) << 4 | used)
     for row in range(len(skips) - 1):
         pair, kind = row // 3, row % 3
         reach = 0 if kind == _ONE_SYMBOL else _REACH
@@ -94,22 +96,22 @@ def _fill(machine: Machine) -> None:
                 used, size, advance = unpack(symbols, table, prefix << 64 - _LOOK << total)
                 if not used or total + used - size > _LOOK or total + used > _LONGEST_SKIP:
                     break
-                total, passed = total + used, min(passed + advance, TO_THE_END)
+                total, passed = total + used, min(passed + advance, EOB_ADVANCE)
             put(skips, row << _LOOK | prefix, total | passed << 8)
 
 
 @inline
-def read_dc(machine: Machine, pair: int, word: int) -> tuple[int, int]:
-    """The bits used by the DC step that starts a word, and its value."""
-    entry = get(machine.dc_steps, pair * machine.dc_steps.shape[1] + top(word, _LOOK))
+def read_dc(tables: SkipTables, pair: int, word: int) -> tuple[int, int]:
+    """The bits used by the DC difference that starts a word, and its value."""
+    entry = get(tables.dc_differences, pair * tables.dc_differences.shape[1] + top(word, _LOOK))
     if entry:
         return entry & 15, entry >> 4
-    used, size, _ = unpack(machine.symbols, 2 * pair, word)
-    return used, value_of(word, used, size)
+    used, size, _ = unpack(tables.symbols, 2 * pair, word)
+    return used, extend_value(word, used, size)
 
 
 @inline
-def _take(states: Shorts, ends: Positions, lane: Lane, skip: int) -> Lane:
+def _take(states: Uint16s, ends: Positions, lane: Lane, skip: int) -> Lane:
     word, position, state, slot = lane
     position += skip & 255
     state = get(states, _CONTINUES + state) + (skip >> 8)
@@ -118,48 +120,48 @@ def _take(states: Shorts, ends: Positions, lane: Lane, skip: int) -> Lane:
 
 
 @inline
-def _quick_step(machine: Machine, ends: Positions, lane: Lane) -> Lane:
+def _quick_step(tables: SkipTables, ends: Positions, lane: Lane) -> Lane:
     """Stands still at a long or invalid code, which the next `step` deals with."""
-    skip = get(machine.skips, get(machine.states, _SKIPS + lane[2]) + top(lane[0], _LOOK))
-    return _take(machine.states, ends, lane, skip)
+    skip = get(tables.skips, get(tables.states, _SKIPS + lane[2]) + top(lane[0], _LOOK))
+    return _take(tables.states, ends, lane, skip)
 
 
 @inline
-def step(machine: Machine, bits: Bytes, ends: Positions, lane: Lane) -> Lane:
+def step(tables: SkipTables, bits: Bytes, ends: Positions, lane: Lane) -> Lane:
     _, position, state, slot = lane
     word = peek(bits, position)
     lane = word, position, state, slot
-    skip = get(machine.skips, get(machine.states, _SKIPS + state) + top(word, _LOOK))
+    skip = get(tables.skips, get(tables.states, _SKIPS + state) + top(word, _LOOK))
     if not skip:
-        used, _, advance = unpack(machine.symbols, get(machine.states, _SYMBOLS + state), word)
+        used, _, advance = unpack(tables.symbols, get(tables.states, _SYMBOLS + state), word)
         if not used:
-            lane = _take(machine.states, ends, lane, 1 | TO_THE_END << 8)
+            lane = _take(tables.states, ends, lane, 1 | EOB_ADVANCE << 8)
             put(ends, slot, INVALID)
             return lane
         skip = used | advance << 8
-    return _take(machine.states, ends, lane, skip)
+    return _take(tables.states, ends, lane, skip)
 
 
 @inline
-def race(
-    machine: Machine, bits: Bytes, cuts: Ints, piece: int, ends: Positions
+def walk_lanes(
+    tables: SkipTables, bits: Bytes, lane_starts: Ints, piece: int, ends: Positions
 ) -> tuple[int, int, int, int]:
     """Walk the next LANES pieces as if each began an MCU; return the slot that each lane reached.
 
-    Piece i runs from bit `cuts[i]` to `cuts[i + 1]`. A lane that is done early walks on.
+    Piece i starts at bit `lane_starts[i]`. A lane that is done early walks on.
     """
-    last = len(cuts) - 2
+    last = len(lane_starts) - 2
     i, j, k = min(piece + 1, last), min(piece + 2, last), min(piece + 3, last)
-    a = 0, get(cuts, piece), 0, 0
-    b = 0, get(cuts, i), 0, LANE_BLOCKS
-    c = 0, get(cuts, j), 0, 2 * LANE_BLOCKS
-    d = 0, get(cuts, k), 0, 3 * LANE_BLOCKS
+    a = 0, get(lane_starts, piece), 0, 0
+    b = 0, get(lane_starts, i), 0, LANE_BLOCKS
+    c = 0, get(lane_starts, j), 0, 2 * LANE_BLOCKS
+    d = 0, get(lane_starts, k), 0, 3 * LANE_BLOCKS
     while True:
         bits_left = max(
-            get(cuts, piece + 1) - a[1],
-            get(cuts, i + 1) - b[1],
-            get(cuts, j + 1) - c[1],
-            get(cuts, k + 1) - d[1],
+            get(lane_starts, piece + 1) - a[1],
+            get(lane_starts, i + 1) - b[1],
+            get(lane_starts, j + 1) - c[1],
+            get(lane_starts, k + 1) - d[1],
         )
         noted = max(a[3], b[3] - LANE_BLOCKS, c[3] - 2 * LANE_BLOCKS, d[3] - 3 * LANE_BLOCKS)
         rounds = min(
@@ -170,8 +172,8 @@ def race(
         if rounds <= 0:
             return a[3], b[3], c[3], d[3]
         for _ in range(rounds):
-            a, b = step(machine, bits, ends, a), step(machine, bits, ends, b)
-            c, d = step(machine, bits, ends, c), step(machine, bits, ends, d)
+            a, b = step(tables, bits, ends, a), step(tables, bits, ends, b)
+            c, d = step(tables, bits, ends, c), step(tables, bits, ends, d)
             for _ in range(_ROUND_BLOCKS - 1):
-                a, b = _quick_step(machine, ends, a), _quick_step(machine, ends, b)
-                c, d = _quick_step(machine, ends, c), _quick_step(machine, ends, d)
+                a, b = _quick_step(tables, ends, a), _quick_step(tables, ends, b)
+                c, d = _quick_step(tables, ends, c), _quick_step(tables, ends, d)

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Bytes, Ints
-from skytile.images.jpeg.coefficients import Blocks
-from skytile.images.jpeg.huffman import AC_SIZES, DC_SIZES, value_of
-from skytile.images.jpeg.writing import BLOCK_ROOM, Target, following, write_block
+from skytile.images.jpeg.entropy_decoder import DctBlocks
+from skytile.images.jpeg.entropy_encoder import BLOCK_ROOM, Encoder, next_block, write_block
+from skytile.images.jpeg.huffman import AC_SIZES, DC_SIZES, extend_value
 from skytile.images.kernels import inline, kernel
 from skytile.images.kernels.operations import count_ones, get, peek, put, top, trailing_zeros
 
@@ -23,13 +23,13 @@ DAMAGED = 1 << 60  # a position past the end of any stream
 
 class Coefficients(NamedTuple):
     dc: Ints
-    ac: Blocks
+    ac: DctBlocks
     nonzero: Ints  # for each block, a bit for each coefficient
-    owners: Ints  # the component of each block in an MCU
+    mcu_components: Ints  # the component of each block in an MCU
     last_dc: Ints  # of each component, in the scan at hand
 
 
-class Pass(NamedTuple):
+class ProgressiveScan(NamedTuple):
     bits: Bytes
     lookup: NDArray[np.uint16]  # a row for each component; an AC scan uses the first
     order: Ints  # of its blocks
@@ -46,7 +46,7 @@ def _first_bits(word: int, count: int) -> int:
 
 
 @inline
-def _symbol(scan: Pass, table: int, word: int) -> tuple[int, int, int]:
+def _symbol(scan: ProgressiveScan, table: int, word: int) -> tuple[int, int, int]:
     """The code's length, which is 0 if it is invalid, and the two halves of its symbol."""
     row = table * LOOKUP_SIZE
     entry = get(scan.lookup, row + (1 << 16) + top(word, SHORT_CODE_BITS))
@@ -57,22 +57,22 @@ def _symbol(scan: Pass, table: int, word: int) -> tuple[int, int, int]:
 
 @inline
 def _read_dc(
-    scan: Pass, position: int, start: int, stop: int, limit: int, found: Coefficients
+    scan: ProgressiveScan, position: int, start: int, stop: int, limit: int, found: Coefficients
 ) -> int:
-    for owner in range(len(found.last_dc)):
-        put(found.last_dc, owner, 0)
+    for component in range(len(found.last_dc)):
+        put(found.last_dc, component, 0)
     for index in range(start, stop):
         block, word = get(scan.order, index), peek(scan.bits, position)
         if scan.refines:
             put(found.dc, block, get(found.dc, block) | top(word, 1) << scan.shift)
             position += 1
         else:
-            owner = get(found.owners, block % len(found.owners))
-            length, zeros, size = _symbol(scan, owner, word)
+            component = get(found.mcu_components, block % len(found.mcu_components))
+            length, zeros, size = _symbol(scan, component, word)
             if not length or zeros or size >= DC_SIZES:
                 return DAMAGED
-            value = get(found.last_dc, owner) + value_of(word, length + size, size)
-            put(found.last_dc, owner, value)
+            value = get(found.last_dc, component) + extend_value(word, length + size, size)
+            put(found.last_dc, component, value)
             put(found.dc, block, value << scan.shift)
             position += length + size
         if position > limit:
@@ -81,7 +81,9 @@ def _read_dc(
 
 
 @inline
-def _read_ac(scan: Pass, position: int, block: int, found: Coefficients) -> tuple[int, int]:
+def _read_ac(
+    scan: ProgressiveScan, position: int, block: int, found: Coefficients
+) -> tuple[int, int]:
     """Also returns how many of the following blocks have nothing new."""
     k, nonzero, idle = scan.first, get(found.nonzero, block), 0
     while k <= scan.last:
@@ -91,7 +93,11 @@ def _read_ac(scan: Pass, position: int, block: int, found: Coefficients) -> tupl
             k += zeros
             if k > scan.last or size + scan.shift >= AC_SIZES:
                 return DAMAGED, 0
-            put(found.ac, BLOCK_ROOM * block + k, value_of(word, length + size, size) << scan.shift)
+            put(
+                found.ac,
+                BLOCK_ROOM * block + k,
+                extend_value(word, length + size, size) << scan.shift,
+            )
             nonzero |= 1 << k
             position, k = position + length + size, k + 1
         elif zeros == 15:
@@ -105,7 +111,7 @@ def _read_ac(scan: Pass, position: int, block: int, found: Coefficients) -> tupl
 
 
 @inline
-def _take(scan: Pass, position: int, count: int, held: int) -> int:
+def _take(scan: ProgressiveScan, position: int, count: int, held: int) -> int:
     """Append up to 63 bits of the stream to those held."""
     if count > 32:
         held = held << 32 | top(peek(scan.bits, position), 32)
@@ -115,7 +121,7 @@ def _take(scan: Pass, position: int, count: int, held: int) -> int:
 
 @inline
 def _refine_ac(
-    scan: Pass, position: int, block: int, found: Coefficients, idle: int
+    scan: ProgressiveScan, position: int, block: int, found: Coefficients, idle: int
 ) -> tuple[int, int]:
     """New coefficients are placed by counting zeros, and each old one passed takes one more bit.
 
@@ -156,7 +162,7 @@ def _refine_ac(
 
 
 @kernel
-def read_pass(scan: Pass, bounds: Ints, interval: int, found: Coefficients) -> bool:
+def decode_scan(scan: ProgressiveScan, bounds: Ints, interval: int, found: Coefficients) -> bool:
     """Add one scan to the coefficients. False unless each restart interval ends where it should."""
     for number in range(len(bounds) - 1):
         position, limit = get(bounds, number), get(bounds, number + 1)
@@ -176,9 +182,9 @@ def read_pass(scan: Pass, bounds: Ints, interval: int, found: Coefficients) -> b
 
 
 @kernel
-def write_scan(target: Target, blocks: Blocks) -> int:
+def write_scan(encoder: Encoder, blocks: DctBlocks) -> int:
     """Return its size in bytes."""
     writer = at = 0, 0
     for block in range(len(blocks)):
-        writer, at = write_block(target, writer, at, blocks, block), following(target, at)
+        writer, at = write_block(encoder, writer, at, blocks, block), next_block(encoder, at)
     return writer[0] >> 3

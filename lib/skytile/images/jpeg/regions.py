@@ -1,7 +1,7 @@
-"""Plans a patch: a rectangle of the upright source, with a grid of blocks of its own.
+"""Plans a region: a rectangle of the upright source, with a grid of blocks of its own.
 
-Turning only moves and negates coefficients. Moving the grid is linear too: a block of the new grid
-is a weighted sum of the old blocks that it overlaps, so no pixel is ever computed.
+Rotating or mirroring only moves and negates coefficients. Moving the grid is linear too: a block of
+the new grid is a weighted sum of the old blocks that it overlaps, so no pixel is ever computed.
 """
 
 import math
@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Floats, Ints
-from skytile.images.jpeg.coefficients import READ_AT_ONCE, Blocks
-from skytile.images.jpeg.geometry import Geometry, Turn, geometry_of
+from skytile.images.jpeg.entropy_decoder import READ_AT_ONCE, DctBlocks
+from skytile.images.jpeg.geometry import Geometry, Orientation, geometry_of
 
-Singles = NDArray[np.float32]
+Float32s = NDArray[np.float32]
 Rectangle = tuple[int, int, int, int]  # x, y, width and height on the upright, padded grid
 
-_SETTING_UP_BLOCKS = 8000  # Setting up a patch takes as long as recoding this many.
+_SETUP_COST_BLOCKS = 8000  # Setting up a region takes as long as transcoding this many.
 
 
 class Plane(NamedTuple):
@@ -31,20 +31,20 @@ class Plane(NamedTuple):
     places: Ints  # of the blocks of its first line, in a row of MCUs
     shifts_x: bool
     shifts_y: bool
-    copies: bool  # neither shifts nor turns
-    weights: Singles  # of the left, right, upper and lower block
+    copies: bool  # neither shifts nor rotates
+    weights: Float32s  # of the left, right, upper and lower block
 
 
-class Patch(NamedTuple):
+class RegionPlan(NamedTuple):
     geometry: Geometry
     planes: tuple[Plane, ...]
-    signs: Blocks
+    signs: DctBlocks
 
 
 def group_windows(
     windows: Ints, members: list[int], mcu_size: Ints, mcu_blocks: int, most_blocks: int
 ) -> list[tuple[Rectangle, list[int]]]:
-    """Rectangles to recode and the members within each; none if a window is too large.
+    """Rectangles to transcode and the members within each; none if a window is too large.
 
     Neighbours share one where that is less work, and all do where that is less still.
     """
@@ -54,7 +54,7 @@ def group_windows(
         blocks = (
             math.ceil(rectangle[2] / mcu_width) * math.ceil(rectangle[3] / mcu_height) * mcu_blocks
         )
-        return _SETTING_UP_BLOCKS + blocks if blocks <= most_blocks else math.inf
+        return _SETUP_COST_BLOCKS + blocks if blocks <= most_blocks else math.inf
 
     groups: list[tuple[Rectangle, list[int]]] = []
     rectangles = dict(zip(members, map(tuple, windows[members].tolist()), strict=True))
@@ -78,8 +78,8 @@ def _around(a: Rectangle, b: Rectangle) -> Rectangle:
 
 
 @lru_cache(256)
-def plan_patch(stored: Geometry, turn: Turn, rectangle: Rectangle) -> Patch:
-    samplings = tuple(map(tuple, turn.upright(stored.samplings).tolist()))
+def plan_region(stored: Geometry, orientation: Orientation, rectangle: Rectangle) -> RegionPlan:
+    samplings = tuple(map(tuple, orientation.upright(stored.samplings).tolist()))
     made = geometry_of(rectangle[2:], samplings)
     planes = []
     for component, (across, down) in enumerate(samplings):
@@ -91,20 +91,20 @@ def plan_patch(stored: Geometry, turn: Turn, rectangle: Rectangle) -> Patch:
         plane = Plane(
             across,
             down,
-            turn.block_offsets(stored, component, 0, int(first[0]) + columns),
-            turn.block_offsets(stored, component, 1, int(first[1]) + np.arange(height)),
-            mcu * len(made.owners) + made.first_block(component) + block,
+            orientation.block_offsets(stored, component, 0, int(first[0]) + columns),
+            orientation.block_offsets(stored, component, 1, int(first[1]) + np.arange(height)),
+            mcu * len(made.mcu_components) + made.first_block(component) + block,
             x > 0,
             y > 0,
-            not (x or y or turn.changes),
+            not (x or y or orientation.changes),
             np.concatenate([_weights(x).transpose(0, 2, 1), _weights(y)]).ravel(),
         )
         planes.append(plane)
-    return Patch(made, tuple(planes), turn.signs().astype(np.int16))
+    return RegionPlan(made, tuple(planes), orientation.signs().astype(np.int16))
 
 
 @lru_cache
-def _weights(fraction: float) -> Singles:
+def _weights(fraction: float) -> Float32s:
     """What two neighbouring blocks give to one that starts this far into the first."""
     # Subsampled chroma can fall between two samples. The cosines through all 16 give it a value
     # there, which keeps colour edges up to 1 dB closer than the mean of its neighbours.

@@ -1,4 +1,4 @@
-"""Checks a Huffman stream from end to end, and notes where each of its blocks lies."""
+"""Validates an entropy-coded scan, and indexes the bit offset of each block."""
 
 from typing import NamedTuple
 
@@ -6,20 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Bytes, Ints
-from skytile.images.formats.jpeg_segments import FIRST_RESTART
+from skytile.images.formats.jpeg_segments import RST0
 from skytile.images.jpeg.bits import NO_MARKER, SLACK, unstuff
-from skytile.images.jpeg.layout import Layout, damaged
-from skytile.images.jpeg.walk import (
+from skytile.images.jpeg.header import JpegHeader, damaged
+from skytile.images.jpeg.lanes import (
     BLOCK_STATES,
     INVALID,
     LANE_BLOCKS,
     LANES,
-    Machine,
     Positions,
-    machine_for,
-    race,
+    SkipTables,
     read_dc,
+    skip_tables_for,
     step,
+    walk_lanes,
 )
 from skytile.images.kernels import inline, kernel
 from skytile.images.kernels.operations import get, peek, put
@@ -27,9 +27,9 @@ from skytile.images.kernels.scratch import scratch
 
 LONGEST_STREAM = (1 << 29) - 2 * SLACK  # bytes, so that a position fits in 32 bits
 
-_PIECE_BITS = 1 << 17  # Long enough that falling into step is a small part of a lane's walk.
+_PIECE_BITS = 1 << 17  # Long enough that self-synchronisation is a small part of a lane's walk.
 _LOOSE_BYTES = 7  # Encoders that write whole words leave anything in the rest of the last.
-_SOUND, _ENDS_EARLY, _RUNS_LONG, _INVALID_CODE, _OUT_OF_RANGE = range(5)
+_VALID, _ENDS_EARLY, _RUNS_LONG, _INVALID_CODE, _OUT_OF_RANGE = range(5)
 _CAUSES = {
     _ENDS_EARLY: "its image data ends early",
     _RUNS_LONG: "its image data runs on past the last block",
@@ -42,7 +42,7 @@ class Scan(NamedTuple):
     """A stream without stuffing or markers, and three columns with a row for each block."""
 
     bits: Bytes
-    dc: NDArray[np.int16]  # the value itself, where the stream has the step from the last
+    dc: NDArray[np.int16]  # the value itself, where the stream has a difference
     ac_starts: Positions
     ends: Positions
 
@@ -56,35 +56,39 @@ def empty_scan(name: str, size: int, blocks: int) -> Scan:
     )
 
 
-def table_pairs(layout: Layout) -> tuple[tuple[tuple[bytes, bytes], ...], Ints]:
+def table_pairs(header: JpegHeader) -> tuple[tuple[tuple[bytes, bytes], ...], Ints]:
     """The distinct pairs of DC and AC tables, and which of them each component uses."""
-    used = [(c.dc_table, c.ac_table) for c in layout.components]
+    used = [(c.dc_table, c.ac_table) for c in header.components]
     pairs = tuple(dict.fromkeys(used))
     return pairs, np.array([pairs.index(pair) for pair in used])
 
 
-def read_scan(layout: Layout, stream: Bytes) -> Scan:
+def read_scan(header: JpegHeader, stream: Bytes) -> Scan:
     """The scan, good until this thread reads another."""
-    blocks, owners = layout.geometry.blocks, layout.geometry.owners
+    blocks, mcu_components = header.geometry.blocks, header.geometry.mcu_components
     if blocks > 4 * len(stream):  # A block takes two bits at least.
         raise damaged(_CAUSES[_ENDS_EARLY])
     scan = empty_scan("source", len(stream), blocks)
-    interval_blocks = layout.restart * len(owners) or blocks
+    interval_blocks = header.restart * len(mcu_components) or blocks
     bounds = _unstuff_intervals(stream, scan.bits, -(-blocks // interval_blocks))
     size = bounds[-1] // 8
     scan = scan._replace(bits=scan.bits[: size + SLACK])
     scan.bits[size:] = 0
-    pairs, pair_of = table_pairs(layout)
-    pair_of_block = pair_of[owners]
+    pairs, pair_of = table_pairs(header)
+    pair_of_block = pair_of[mcu_components]
     # Where all blocks are coded alike, a lane cannot tell their places in the MCU and need not.
     cycle = tuple(pair_of_block.tolist()) if len(pairs) > 1 else (0,)
-    machine = machine_for(pairs, cycle)
+    tables = skip_tables_for(pairs, cycle)
     hints = scratch("hints", LANES * LANE_BLOCKS, np.uint32)
-    verdict = _find_ends(scan, machine, bounds, interval_blocks, len(cycle), _cuts(bounds), hints)
-    if verdict == _SOUND:
+    verdict = _find_ends(
+        scan, tables, bounds, interval_blocks, len(cycle), _lane_starts(bounds), hints
+    )
+    if verdict == _VALID:
         last_dc = np.empty(3, np.int64)
-        verdict = _read_dc(scan, machine, bounds, interval_blocks, owners, pair_of_block, last_dc)
-    if verdict != _SOUND:
+        verdict = _read_dc(
+            scan, tables, bounds, interval_blocks, mcu_components, pair_of_block, last_dc
+        )
+    if verdict != _VALID:
         raise damaged(_CAUSES[verdict])
     return scan
 
@@ -93,14 +97,14 @@ def _unstuff_intervals(stream: Bytes, bits: Bytes, intervals: int) -> Ints:
     """The bounds of the restart intervals in `bits`. Any marker may follow the last."""
     bounds = np.empty(intervals + 2, np.int64)  # Some cameras restart once more, before the end.
     found, marker = unstuff(stream, bits, bounds)
-    if found < intervals and marker & ~7 == FIRST_RESTART:
+    if found < intervals and marker & ~7 == RST0:
         raise damaged("its restart markers are out of order")
     if marker == NO_MARKER or found < intervals:
         raise damaged(_CAUSES[_ENDS_EARLY])
     return bounds[: found + 1]
 
 
-def _cuts(bounds: Ints) -> Ints:
+def _lane_starts(bounds: Ints) -> Ints:
     """Where the lanes start: at restarts if there are enough of them, else at even distances."""
     pieces = LANES * (bounds[-1] // (LANES * _PIECE_BITS) + 1)
     if 2 * len(bounds) > pieces + 2:
@@ -118,14 +122,15 @@ def _is_padding(bits: Bytes, start: int, stop: int) -> bool:
 @kernel
 def _find_ends(
     scan: Scan,
-    machine: Machine,
+    tables: SkipTables,
     bounds: Ints,
     interval_blocks: int,
     cycle: int,
-    cuts: Ints,
+    lane_starts: Ints,
     hints: Positions,
 ) -> int:
-    """Fill `scan.ends`, by one true walk that takes over a lane's hints wherever it meets them.
+    """Fill `scan.ends`, by one exact walk that adopts a lane's speculative block ends (`hints`)
+    wherever the two meet.
 
     Tables repeat every `cycle` blocks, so two walks that end a block at the same bit and the same
     place in the cycle agree from there on.
@@ -140,17 +145,17 @@ def _find_ends(
             place = block % cycle
             lane = 0, position, place * BLOCK_STATES, block
             while lane[3] == block:
-                lane = step(machine, bits, ends, lane)
+                lane = step(tables, bits, ends, lane)
             position = lane[1]
             if position > stop:
                 return _ENDS_EARLY
             if get(ends, block) == INVALID:
                 return _INVALID_CODE
             block += 1
-            while position > get(cuts, piece + 1):
+            while position > get(lane_starts, piece + 1):
                 piece += 1
                 if piece % LANES == 0:
-                    reached = race(machine, bits, cuts, piece, hints)
+                    reached = walk_lanes(tables, bits, lane_starts, piece, hints)
                 hint, hints_end = piece % LANES * LANE_BLOCKS, reached[piece % LANES]
             while hint < hints_end and get(hints, hint) < position:
                 hint += 1
@@ -165,16 +170,16 @@ def _find_ends(
         loose = _LOOSE_BYTES if block == len(ends) else 0
         if not _is_padding(bits, (position + 7) // 8 + loose, stop // 8):
             return _RUNS_LONG
-    return _SOUND
+    return _VALID
 
 
 @kernel
 def _read_dc(
     scan: Scan,
-    machine: Machine,
+    tables: SkipTables,
     bounds: Ints,
     interval_blocks: int,
-    owners: Ints,
+    mcu_components: Ints,
     pair_of_block: Ints,
     last_dc: Ints,
 ) -> int:
@@ -186,12 +191,12 @@ def _read_dc(
         for component in range(len(last_dc)):
             put(last_dc, component, 0)
         for block in range(first, min(first + interval_blocks, len(ends))):
-            used, difference = read_dc(machine, get(pair_of_block, place), peek(bits, position))
-            value = get(last_dc, get(owners, place)) + difference
-            put(last_dc, get(owners, place), value)
+            used, difference = read_dc(tables, get(pair_of_block, place), peek(bits, position))
+            value = get(last_dc, get(mcu_components, place)) + difference
+            put(last_dc, get(mcu_components, place), value)
             put(dc, block, value)
             put(ac_starts, block, position + used)
             seen |= value + 1024
             position = get(ends, block)
-            place = place + 1 if place + 1 < len(owners) else 0
-    return _SOUND if 0 <= seen < 2048 else _OUT_OF_RANGE
+            place = place + 1 if place + 1 < len(mcu_components) else 0
+    return _VALID if 0 <= seen < 2048 else _OUT_OF_RANGE

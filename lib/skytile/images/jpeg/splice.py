@@ -5,40 +5,40 @@ from typing import NamedTuple
 import numpy as np
 
 from skytile.core.arrays import Bytes, Ints
-from skytile.images.formats.jpeg_segments import END
+from skytile.images.formats.jpeg_segments import EOI
 from skytile.images.jpeg.bits import SLACK, Writer, copy, stuff, write
-from skytile.images.jpeg.huffman import code_lookup, with_every_dc_size
-from skytile.images.jpeg.layout import Layout, standard_components, write_header
+from skytile.images.jpeg.header import JpegHeader, standard_components, write_header
+from skytile.images.jpeg.huffman import code_lookup, with_every_dc_category
 from skytile.images.jpeg.scan import Scan
 from skytile.images.kernels import inline, kernel
 from skytile.images.kernels.operations import CHUNK, bit_length, copy_chunk, get, put
 from skytile.images.kernels.scratch import scratch
 
 _LONGEST_DC_BYTES = 4
-_END_MARKER = END[1]
+_END_MARKER = EOI[1]
 
 
 class _Source(NamedTuple):
     scan: Scan
-    owners: Ints
+    mcu_components: Ints
     across: int  # MCUs in a row
-    run: int  # MCUs from one break in the chain of DC steps to the next
+    run: int  # MCUs from one break in the chain of DC differences to the next
     dc_codes: Ints
     last_dc: Ints  # of each component, in the tile being written
 
 
-def splice(layout: Layout, scan: Scan, windows: Ints) -> list[memoryview]:
-    geometry = layout.geometry
-    layout, run = _with_full_dc_tables(layout)
-    codes = code_lookup(tuple(c.dc_table for c in layout.components))
+def splice(header: JpegHeader, scan: Scan, windows: Ints) -> list[memoryview]:
+    geometry = header.geometry
+    header, run = _with_full_dc_tables(header)
+    codes = code_lookup(tuple(c.dc_table for c in header.components))
     source = _Source(
-        scan, geometry.owners, int(geometry.mcus[0]), run, codes, np.empty(3, np.int64)
+        scan, geometry.mcu_components, int(geometry.mcus[0]), run, codes, np.empty(3, np.int64)
     )
-    header, size_at = write_header(layout)
-    head = np.frombuffer(header + bytes(CHUNK), np.uint8)
+    segments, size_at = write_header(header)
+    head = np.frombuffer(segments + bytes(CHUNK), np.uint8)
     sizes = -(-windows[:, 2:] // geometry.mcu_size)
     boxes = np.concatenate([windows[:, :2] // geometry.mcu_size, sizes, windows[:, 2:]], axis=1)
-    blocks = (sizes.prod(1) * len(geometry.owners)).tolist()
+    blocks = (sizes.prod(1) * len(geometry.mcu_components)).tolist()
     stream_bytes = int(scan.ends[-1]) // 8
     bits = scratch("tile", stream_bytes + _LONGEST_DC_BYTES * max(blocks) + SLACK, np.uint8)
     # The tiles share one buffer, or a few where their windows are busier than the rest.
@@ -54,23 +54,23 @@ def splice(layout: Layout, scan: Scan, windows: Ints) -> list[memoryview]:
     return tiles
 
 
-def _with_full_dc_tables(layout: Layout) -> tuple[Layout, int]:
-    """A tile's rows start with DC steps of any size. Also gives the MCUs to copy in one run."""
-    run = layout.restart or layout.geometry.blocks
+def _with_full_dc_tables(header: JpegHeader) -> tuple[JpegHeader, int]:
+    """A tile's rows start with any DC difference. Also gives the MCUs to copy in one run."""
+    run = header.restart or header.geometry.blocks
     components = []
-    for component in layout.components:
-        table = with_every_dc_size(component.dc_table)
-        if table is None:  # With another table, every DC step must be written anew.
+    for component in header.components:
+        table = with_every_dc_category(component.dc_table)
+        if table is None:  # With another table, every DC difference must be written anew.
             table, run = standard_components(50)[0].dc_table, 1
         components.append(component._replace(dc_table=table))
-    return layout._replace(components=tuple(components)), run
+    return header._replace(components=tuple(components)), run
 
 
 @inline
-def _write_dc(out: Bytes, writer: Writer, codes: Ints, component: int, step: int) -> Writer:
-    size = bit_length(abs(step))
+def _write_dc(out: Bytes, writer: Writer, codes: Ints, component: int, difference: int) -> Writer:
+    size = bit_length(abs(difference))
     code = get(codes, component << 8 | size)
-    value = (step - (step < 0)) & (1 << size) - 1
+    value = (difference - (difference < 0)) & (1 << size) - 1
     return write(out, writer, code >> 5 << size | value, (code & 31) + size)
 
 
@@ -78,7 +78,11 @@ def _write_dc(out: Bytes, writer: Writer, codes: Ints, component: int, step: int
 def _join_rows(source: _Source, left: int, top: int, across: int, down: int, out: Bytes) -> int:
     """Write the stream of one tile, and return its size in bytes."""
     bits, dc, ac_starts, ends = source.scan
-    owners, last_dc, mcu_blocks = source.owners, source.last_dc, len(source.owners)
+    mcu_components, last_dc, mcu_blocks = (
+        source.mcu_components,
+        source.last_dc,
+        len(source.mcu_components),
+    )
     for component in range(len(last_dc)):
         put(last_dc, component, 0)
     writer = 0, 0
@@ -88,15 +92,17 @@ def _join_rows(source: _Source, left: int, top: int, across: int, down: int, out
         while mcu < row_end:
             run_end = min(row_end, (mcu // source.run + 1) * source.run)
             for place in range(mcu_blocks):
-                block, component = mcu * mcu_blocks + place, get(owners, place)
-                step = get(dc, block) - get(last_dc, component)
+                block, component = mcu * mcu_blocks + place, get(mcu_components, place)
+                difference = get(dc, block) - get(last_dc, component)
                 put(last_dc, component, get(dc, block))
-                writer = _write_dc(out, writer, source.dc_codes, component, step)
+                writer = _write_dc(out, writer, source.dc_codes, component, difference)
                 # The rest of the run follows the first MCU unchanged.
                 through = block if place + 1 < mcu_blocks else run_end * mcu_blocks - 1
                 writer = copy(out, writer, bits, get(ac_starts, block), get(ends, through))
             for place in range(mcu_blocks):
-                put(last_dc, get(owners, place), get(dc, (run_end - 1) * mcu_blocks + place))
+                put(
+                    last_dc, get(mcu_components, place), get(dc, (run_end - 1) * mcu_blocks + place)
+                )
             mcu = run_end
     return write(out, writer, 0x7F, 7)[0] >> 3
 
