@@ -159,5 +159,5 @@ def test_dc_luma_is_the_mean_of_each_block(sampling):
 
 
 @pytest.mark.parametrize("style", [Style("444", rgb=True), Style("coarse luma")])
-def test_no_coarse_luma_without_luma_at_full_size(style):
+def test_no_dc_luma_without_luma_at_full_size(style):
     assert dc_luma(encode(scene(np.random.default_rng(7), 32, 32), style)) is None

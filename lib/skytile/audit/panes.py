@@ -137,9 +137,9 @@ def _reduced(tile: Tile, scale: float) -> Bytes:
     size, pixels = (math.ceil(sides[0] * scale), math.ceil(sides[1] * scale)), None
     # Tiles are stored upright, which spares the header that `read_small` would need.
     if tile.extension == "jpg" and scale <= 1 / 8:
-        from skytile.images.jpeg import coarse_luma
+        from skytile.images.jpeg import dc_luma
 
-        pixels = coarse_luma(tile.data)
+        pixels = dc_luma(tile.data)
     if pixels is None:
         pixels = read_rgb(blob := MemoryBlob(tile.data), probe(blob), longest_side=max(size))
     if pixels.shape == size[::-1]:
