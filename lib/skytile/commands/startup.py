@@ -17,9 +17,8 @@ def keep_arrow_from_pandas() -> None:
     """Arrow imports pandas for its first array, which adds 20% to the run."""
     import pyarrow
 
-    if "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]  # Python's way to refuse an import
-        try:
-            pyarrow.array([])  # Arrow looks for it only once
-        finally:
-            del sys.modules["pandas"]
+    path, sys.path = sys.path, []  # Arrow looks for it only once
+    try:
+        pyarrow.array([])
+    finally:
+        sys.path = path
