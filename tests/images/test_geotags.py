@@ -140,6 +140,8 @@ SPREADS = {
         1.236,
     ),
     "equivalent, 3:2": ({"FocalLengthIn35mmFilm": 24}, (45, 30), 1.5),
+    "digital zoom": ({"FocalLengthIn35mmFilm": 24, "DigitalZoomRatio": 2}, (45, 30), 0.75),
+    "zoom of 0, for none": ({"FocalLengthIn35mmFilm": 24, "DigitalZoomRatio": 0}, (45, 30), 1.5),
     "equivalent, 4:3": ({"FocalLengthIn35mmFilm": 24}, (40, 30), 1.442),
     "equivalent, 16:9 crop": ({"FocalLengthIn35mmFilm": 24}, (64, 36), 1.442),
     "equivalent unknown": ({"FocalLengthIn35mmFilm": 0, "FocalLength": 5}, (40, 30), None),

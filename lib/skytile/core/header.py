@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from skytile.core.grid import Grid
 
+VIDEO = "video"  # the format of a frame
+
 
 @dataclass(frozen=True, slots=True)
 class Geotag:
@@ -40,6 +42,7 @@ class Header:
     georeference: Georeference | None = None
     blank: Grid | None = None  # 1 where a cell is known to hold only no-data
     captured_at: float | None = None  # seconds since 1970, by the camera's clock
+    keyframe: int | None = None  # the frame of its video at which decoding starts
 
     @property
     def size(self) -> tuple[int, int]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from skytile.core.arrays import Ints
 from skytile.core.blob import Blob, MemoryBlob
-from skytile.core.header import Header, scaled_size
+from skytile.core.header import VIDEO, Header, scaled_size
 from skytile.images.encoding import encode_tile
 from skytile.images.formats import open_picture
 from skytile.images.limits import decoded_bytes, pixel_bytes
@@ -30,9 +30,9 @@ def cut(
     """
     size = scaled_size(header.size, scale)
     tiles: dict[int, TileImage | None] = {}
-    if header.format == "jpeg" and encoding.codec in ("auto", "jpeg"):
+    if header.format in ("jpeg", VIDEO) and encoding.codec in ("auto", "jpeg"):
         encoding = replace(encoding, codec="jpeg")
-        if size == header.size and len(windows):
+        if header.format == "jpeg" and size == header.size and len(windows):
             tiles.update(_cut_stream(blob, header, windows, encoding))
     if len(tiles) < len(windows):
         # Top to bottom, so that windows that share a block of the file are read together
@@ -51,8 +51,8 @@ def working_bytes(header: Header, scale: float) -> int:
         return 2 * BATCH_BYTES + tiles + resampling
     decoded = decoded_bytes(header)
     # A progressive JPEG keeps its coefficients, and Pillow a copy; overlap adds half to tiles.
-    decoder_share = {"png": 0.3, "tiff": 0.5, "jpeg": 1.0}.get(header.format, 2.5)
-    tile_share = 0.3 if header.format == "jpeg" else 1.1
+    decoder_share = {"png": 0.3, "tiff": 0.5, "jpeg": 1.0, VIDEO: 4.0}.get(header.format, 2.5)
+    tile_share = 0.3 if header.format in ("jpeg", VIDEO) else 1.1
     return int(decoded * (1 + decoder_share + tile_share * scale**2)) + resampling
 
 

@@ -18,6 +18,7 @@ _CAMERA_TAGS = {
     0xA003: "PixelYDimension",
     0xA20E: "FocalPlaneXResolution",
     0xA210: "FocalPlaneResolutionUnit",
+    0xA404: "DigitalZoomRatio",
     0xA405: "FocalLengthIn35mmFilm",
 }
 _GPS_TAGS = {

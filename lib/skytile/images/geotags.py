@@ -61,9 +61,14 @@ def _position(exif: Exif, said: dict[str, float]) -> tuple[float, float] | None:
     if latitude is None or longitude is None:
         latitude = said.get("GpsLatitude")
         longitude = _first(said, "GpsLongitude", "GpsLongtitude")  # as DJI spelt it for years
-    if latitude is None or longitude is None or latitude == longitude == 0:
+    if latitude is None or longitude is None or not is_position(latitude, longitude):
         return None
-    return (latitude, longitude) if abs(latitude) <= 90 and abs(longitude) <= 180 else None
+    return latitude, longitude
+
+
+def is_position(latitude: float, longitude: float) -> bool:
+    """Without a fix, cameras write zeros."""
+    return abs(latitude) <= 90 and abs(longitude) <= 180 and not latitude == longitude == 0
 
 
 def _degrees(exif: Exif, name: str, negative: str) -> float | None:
@@ -98,7 +103,8 @@ def _attitude(said: dict[str, float], xmp: bytes) -> tuple[float | None, float |
 def _spread(exif: Exif, size: tuple[int, int]) -> float | None:
     for spread in (_spread_from_sensor(exif, size), _spread_from_film(exif, size)):
         if spread is not None and 0.01 < spread < 6:
-            return spread
+            # Digital zoom crops the sensor, and the stated lens leaves it out.
+            return spread / max(1, exif.positive("DigitalZoomRatio") or 1)
     return None
 
 
@@ -117,10 +123,12 @@ def _spread_from_sensor(exif: Exif, size: tuple[int, int]) -> float | None:
 
 
 def _spread_from_film(exif: Exif, size: tuple[int, int]) -> float | None:
-    """The equivalent is matched on the whole sensor's diagonal; 16:9 frames crop a 4:3 one."""
     focal_mm = exif.positive("FocalLengthIn35mmFilm")
-    if focal_mm is None:
-        return None
+    return None if focal_mm is None else spread_of_lens(focal_mm, size)
+
+
+def spread_of_lens(focal_mm: float, size: tuple[int, int]) -> float:
+    """A 35 mm equivalent is matched on the whole sensor's diagonal; 16:9 frames crop a 4:3 one."""
     aspect = max(size) / min(size)
     sensor_aspect = aspect if 1.2 < aspect < 1.6 else 4 / 3
     return _FILM_DIAGONAL_MM / math.hypot(1, 1 / sensor_aspect) / focal_mm

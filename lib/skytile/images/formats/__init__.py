@@ -9,6 +9,7 @@ from skytile.core.errors import BadFileError
 from skytile.core.header import Header
 from skytile.images.blob_file import BlobFile
 from skytile.images.pictures import Picture
+from skytile.images.video import Frame
 
 
 class Format(Protocol):
@@ -20,7 +21,7 @@ class Format(Protocol):
 
 _SIGNATURES = re.compile(
     rb"(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG\r\n\x1a\n)|(?P<tiff>II[*+]\0|MM\0[*+])"
-    rb"|(?P<bitmaps>BM|RIFF....WEBP)",
+    rb"|(?P<bitmaps>BM|RIFF....WEBP)|(?P<frame>SKYFRAME)",
     re.DOTALL,
 )
 _CONVERT = "convert it to JPEG, PNG or TIFF"
@@ -35,6 +36,8 @@ _SIGNATURE_BYTES = 32
 
 
 def probe(blob: Blob) -> Header:
+    if isinstance(blob, Frame):  # Reading its bytes would decode it.
+        return blob.header
     file = BlobFile(blob)
     return _format_of(file.at(0, _SIGNATURE_BYTES)).probe(file)
 
