@@ -126,6 +126,15 @@ def _bytes(value: Any) -> int:
     return int(number(1, 50e9)(float(digits) * _SIZE_UNITS[unit]))
 
 
+def _seconds(value: Any) -> float:
+    """A bare number is refused as text, since it may mean frames."""
+    if not isinstance(value, float):
+        digits, unit = re.findall(r"^([\d.]+) *(ms|s|min)$", str(value).strip().lower())[0]
+        value = float(digits) * {"ms": 0.001, "s": 1, "min": 60}[unit]
+    return float(number(0.001)(value))
+
+
+INTERVAL = Kind(optional(_seconds), "TIME", "a time with its unit, such as 1s or 500ms")
 SWITCH = Kind(_switch, "", "true or false")
 BYTES = Kind(_bytes, "SIZE", "a size up to 50GB, such as 256MB")
 STORAGE_OPTIONS = Kind(_storage_options, "NAME=VALUE", "NAME=VALUE", repeatable=True, secret=True)

@@ -11,7 +11,8 @@ UNSUPPORTED = (
     *(".dng", ".raw", ".arw", ".cr2", ".cr3", ".nef", ".nrw", ".orf", ".raf", ".rw2"),
     *(".pef", ".srw", ".iiq", ".3fr", ".gpr"),
 )
-VIDEOS = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".mts", ".ts", ".webm", ".mpg", ".mpeg", ".wmv")
+READABLE_VIDEOS = (".mp4", ".mov", ".m4v")
+VIDEOS = (*READABLE_VIDEOS, ".avi", ".mkv", ".mts", ".ts", ".webm", ".mpg", ".mpeg", ".wmv")
 ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst")
 
 SHAPEFILE_PARTS = (".shx", ".dbf", ".cpg", ".prj")
@@ -40,6 +41,10 @@ def split_frame(source: str) -> tuple[str, int | None]:
 
 def is_video(path: str) -> bool:
     return path.lower().endswith(VIDEOS)
+
+
+def is_readable_video(path: str) -> bool:
+    return path.lower().endswith(READABLE_VIDEOS)
 
 
 def is_archive(path: str) -> bool:

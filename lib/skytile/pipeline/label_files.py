@@ -47,7 +47,6 @@ class LabelFiles:
         self._listing = listing
         self._options = ReadOptions.of(recipe)
         self._settings = digest(recipe.labels is None, repr(self._options), reader_version())[:12]
-        self._sidecars = {fold(path): path for path in listing.sidecars}
         self._label_sidecars = {fold(path): path for path in listing.label_sidecars}
         self._read: dict[str, ParsedFile] = {}
         self._catalogue: LabelIndex | None = None
@@ -92,10 +91,10 @@ class LabelFiles:
 
     def _world_files(self, image: str) -> list[str | None]:
         """Its world file, and the file that gives the CRS; or nothing."""
-        if not self._sidecars:
+        if not self._listing.sidecars:
             return []
         found = [
-            next(filter(None, (self._sidecars.get(fold(name)) for name in names)), None)
+            next(filter(None, map(self._listing.sidecar, names)), None)
             for names in world_file_names(image)
         ]
         return found if found[0] else []

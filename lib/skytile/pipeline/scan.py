@@ -7,19 +7,29 @@ from functools import cached_property
 from posixpath import basename
 from typing import Any
 
+from skytile.core.blob import Blob
 from skytile.core.errors import SkytileError
 from skytile.core.hashing import digest
 from skytile.core.notices import Notice, grouped, notice
 from skytile.core.recipe import Recipe
-from skytile.core.suffixes import is_archive, is_image, is_sidecar, is_unsupported_image, is_video
+from skytile.core.suffixes import (
+    is_archive,
+    is_image,
+    is_readable_video,
+    is_sidecar,
+    is_unsupported_image,
+    is_video,
+    split_frame,
+)
 from skytile.core.text import printable
 from skytile.dataset.layout import is_own_file
+from skytile.images.video import Frame
 from skytile.labels import flight_of, is_label_file, may_list_classes, reader_version
 from skytile.labels.mask_images import masks_among
-from skytile.labels.paths import is_document
+from skytile.labels.paths import fold, is_document
 from skytile.pipeline.passed_over import passed_over
 from skytile.pipeline.wrong_places import how_to_unpack, why_empty, why_no_images
-from skytile.storage import Entry, Store, file_at, open_store
+from skytile.storage import Entry, Store, StoredBlob, file_at, open_store
 from skytile.storage.store import BROKEN_LINK, BROKEN_LINK_TEXT
 
 # Dot files, and the litter of macOS, Synology and Windows, where thumbnails pass for images.
@@ -39,6 +49,31 @@ class Listing:
     notices: list[Notice]  # of the files that are neither images nor label files
     sidecars: dict[str, Entry]  # of images, such as world files
     label_sidecars: dict[str, Entry]  # of label files, such as a shapefile's other parts
+    videos: dict[str, Entry]  # `frames.with_frames` puts frames of these among the images
+
+    def subtitles(self, source: str) -> str | None:
+        """The SRT file of a frame's video."""
+        video, number = split_frame(source)
+        return None if number is None else self.sidecar(video.rpartition(".")[0] + ".srt")
+
+    def sidecar(self, path: str) -> str | None:
+        """The sidecar at this path, in any case."""
+        return self._sidecars_folded.get(fold(path))
+
+    @cached_property
+    def _sidecars_folded(self) -> dict[str, str]:
+        return {fold(path): path for path in self.sidecars}
+
+    def blob(self, source: str) -> Blob:
+        """Of an image or a frame. Nothing is read yet, and it can be sent to a worker."""
+        file, number = split_frame(source)
+        blob = StoredBlob(self.store, file, *self.images[source])
+        if number is None:
+            return blob
+        path = self.subtitles(source)
+        return Frame(
+            blob, number, StoredBlob(self.store, path, *self.sidecars[path]) if path else None
+        )
 
     @cached_property
     def ready(self) -> list[str]:
@@ -49,7 +84,7 @@ class Listing:
 
     @cached_property
     def _flights(self) -> set[str]:
-        return set(map(flight_of, self.images))
+        return set(map(flight_of, [*self.images, *self.videos]))
 
     def is_waiting(self, file: str) -> bool:
         """Whether the nearest flight at or above the file's folder is."""
@@ -62,7 +97,7 @@ class Listing:
 
     @property
     def digest(self) -> str:
-        files = (self.images, self.label_files, self.sidecars, self.label_sidecars)
+        files = (self.images, self.label_files, self.sidecars, self.label_sidecars, self.videos)
         lines = (
             "\0".join([f"{path}\0{entry[1]}" for path, entry in each.items()]) for each in files
         )
@@ -80,7 +115,12 @@ def _folder_and_file(location: str, options: Mapping[str, Any]) -> tuple[Store, 
 
 
 def list_flights(
-    location: str, options: Mapping[str, Any], recipe: Recipe, dest: Store, role: str = "SOURCE"
+    location: str,
+    options: Mapping[str, Any],
+    recipe: Recipe,
+    dest: Store,
+    role: str = "SOURCE",
+    with_videos: bool = False,
 ) -> Listing:
     """`role` is what the command calls this location."""
     store, only = _folder_and_file(location, options)
@@ -89,6 +129,7 @@ def list_flights(
         raise SkytileError(f"{role} {store.url} {why_empty(location, store)}")
     files, notices = _visible(everything, store, dest)
     images = _those(files, is_image, only)
+    videos = _those(files, is_readable_video, only) if with_videos else {}
     for path in sorted(masks_among(images)):
         del images[path]
         notices.append(notice(path, _MASK, "labels"))
@@ -107,6 +148,7 @@ def list_flights(
         label_files = dict(sorted([*label_files.items(), *((p, files[p]) for p in class_lists)]))
 
     others = [path for path in files if not is_image(path) and only in (None, path)]
+    others = [path for path in others if path not in videos]
     notices += passed_over(
         path
         for path in others
@@ -120,14 +162,14 @@ def list_flights(
             and not (path in class_lists or is_document(path))
             and not f"{store.url_of(path)}/".startswith(f"{recipe.labels.rstrip('/')}/")
         )
-    if not images:
+    if not (images or videos):
         cause = why_no_images(role, [only] if only else everything)
         said = (str(group) for group in grouped(notices)[:3])
         raise SkytileError(" ".join([role, store.url_of(only or ""), cause, *said]))
     waiting = set()
     if recipe.ready_marker:
         ready = {flight_of(path) for path in everything if basename(path) == recipe.ready_marker}
-        waiting = set(map(flight_of, images)) - ready
+        waiting = set(map(flight_of, [*images, *videos])) - ready
     return Listing(
         store,
         only,
