@@ -397,7 +397,7 @@ def test_an_outline_in_two_parts_is_one_object_with_its_bbox():
 @pytest.mark.parametrize("seed", range(10))
 def test_a_mask_is_traced_along_its_pixels(seed):
     random = np.random.default_rng(seed)
-    # Bars that hang from the top leave no holes, which an outline cannot hold.
+    # Bars that hang from the top
     pixels = (np.arange(70)[:, None] < random.integers(-20, 75, 50)).astype(np.uint8)
     rle = run_lengths(pixels)
     files = {"c.json": coco([{"bbox": list(mask.toBbox(rle)), "segmentation": rle}], size=(50, 70))}

@@ -216,7 +216,7 @@ def _layer(
 
 def _objects(geometry: Geometry | None) -> list[list[_Ring]]:
     """A feature's polygons are one object. Without any, each of its points is one."""
-    if rings := _outer_rings(geometry):
+    if rings := _polygon_rings(geometry):
         return [rings]
     points = _parts(geometry, "point", list[float])
     if any(len(point) == 1 for point in points):
@@ -235,8 +235,19 @@ def _parts(geometry: Geometry | None, kind: str, coordinates: Any) -> list[Any]:
     return [part for each in geometry.geometries for part in _parts(each, kind, coordinates)]
 
 
-def _outer_rings(geometry: Geometry | None) -> list[_Ring]:
-    rings = [polygon[0] for polygon in _parts(geometry, "polygon", list[_Ring]) if polygon]
+def _polygon_rings(geometry: Geometry | None) -> list[_Ring]:
+    """One ring for each polygon, which takes in its holes."""
+    return [_one_ring(*rings) for rings in _parts(geometry, "polygon", list[_Ring]) if rings]
+
+
+def _one_ring(*rings: _Ring) -> _Ring:
     if any(len(ring) < 3 or min(map(len, ring)) < 2 for ring in rings):
         raise ValueError("a ring has under three points")
-    return [ring[:-1] if len(ring) > 3 and ring[0] == ring[-1] else ring for ring in rings]
+    rings = tuple(ring[:-1] if len(ring) > 3 and ring[0] == ring[-1] else ring for ring in rings)
+    if len(rings) == 1:
+        return rings[0]
+    from skytile.core.outlines import with_holes
+
+    outer, *holes = (np.array([point[:2] for point in ring]) for ring in rings)
+    joined: _Ring = with_holes(outer, holes).tolist()
+    return joined

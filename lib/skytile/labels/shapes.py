@@ -140,17 +140,21 @@ def ellipse(centre: Sequence[float], radii: Sequence[float], radians: float = 0)
 
 
 def outline_of(geometry: Any) -> Outline:
-    """The outer rings of a shapely geometry. An outline has no way to hold holes."""
+    """A ring for each polygon of a shapely geometry."""
     import shapely
+
+    from skytile.core.outlines import ring_of
 
     parts = shapely.get_parts(shapely.get_parts(geometry))
     polygons = [part for part in parts if part.geom_type == "Polygon" and not part.is_empty]
-    return [shapely.get_coordinates(each.exterior)[:-1].ravel().tolist() for each in polygons]
+    return [ring_of(each).ravel().tolist() for each in polygons]
 
 
 def clip_outline(outline: Outline, extent: Floats) -> Outline:
     import shapely
 
+    from skytile.core.outlines import valid_polygon
+
     image = shapely.box(0, 0, *extent[:2])
-    parts = shapely.make_valid([shapely.Polygon(np.reshape(part, (-1, 2))) for part in outline])
+    parts = (valid_polygon(np.reshape(part, (-1, 2))) for part in outline)
     return [ring for part in parts for ring in outline_of(part.intersection(image))]
