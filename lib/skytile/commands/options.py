@@ -1,6 +1,6 @@
 """Options that several jobs share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
@@ -53,3 +53,14 @@ dest_option = storage_option("DEST")
 moved_source_option = click.option(
     "--source", metavar="LOCATION", help="Where the full images are, if SOURCE has moved."
 )
+flight_option = click.option(
+    "--flight", "flights", metavar="NAME", multiple=True, help="Only its tiles. Repeatable."
+)
+class_option = click.option(
+    "--class", "classes", metavar="NAME", multiple=True, help="Only tiles with one. Repeatable."
+)
+
+
+def conditions(**flags: Sequence[str]) -> dict[str, Any]:
+    """The arguments of `Dataset.select`, from those of its flags that were given."""
+    return {name: sorted(set(values)) for name, values in flags.items() if values}

@@ -4,7 +4,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from skytile.commands.detecting import NumberRange, device_option, run_option, share_text
-from skytile.commands.options import Decorator, dest_option, json_option, snapshot_option
+from skytile.commands.options import (
+    Decorator,
+    class_option,
+    conditions,
+    dest_option,
+    flight_option,
+    json_option,
+    snapshot_option,
+)
 from skytile.commands.output import counted, show, table
 from skytile.core.extras import train_extra
 from skytile.core.progress import bar
@@ -53,6 +61,8 @@ def _setting(name: str, kind: Any, text: str, **options: Any) -> Decorator:
 )
 @click.option("--gpu-decode", is_flag=True, help="Decode and augment JPEG tiles on the GPU.")
 @snapshot_option
+@flight_option
+@class_option
 @dest_option
 @run_option
 @json_option
@@ -64,6 +74,8 @@ def command(
     loaders: int | None,
     gpu_decode: bool,
     snapshot: int | str | None,
+    flights: tuple[str, ...],
+    classes: tuple[str, ...],
     dest_option: dict[str, Any],
     run_option: dict[str, Any],
     as_json: bool,
@@ -82,6 +94,7 @@ def command(
         RunFolder(run),
         {name: value for name, value in flags.items() if value is not None},
         snapshot=snapshot,
+        selection=conditions(flights=flights, classes=classes),
         hardware=Hardware(device, workers, loaders, gpu_decode),
         weights_options=run_option,
         progress=bar,

@@ -12,7 +12,7 @@ from skytile.core.errors import BadFileError, UsageError
 from skytile.core.threads import map_ahead
 from skytile.dataset.reader import Reader
 from skytile.dataset.sample import Tile
-from skytile.dataset.selection import chosen_bytes
+from skytile.dataset.selection import Selection, chosen_bytes
 from skytile.dataset.shards import damaged
 from skytile.dataset.snapshot import Shard
 from skytile.images import decode_rgb
@@ -23,8 +23,9 @@ from skytile.storage import Store
 def split_shards(reader: Reader, split: str | None) -> list[Shard]:
     shards = reader.shard_entries(split)
     if not shards:
+        kind = "selected " * isinstance(reader.snapshot, Selection) + (f"{split} " if split else "")
         present = ", ".join(sorted({shard.split for shard in reader.shard_entries()}))
-        raise UsageError(f"{reader} has no {split or 'such'} tiles; it has {present or 'none'}")
+        raise UsageError(f"{reader.store.url} has no {kind}tiles; it has {present or 'none'}")
     return shards
 
 

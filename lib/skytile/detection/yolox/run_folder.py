@@ -41,6 +41,7 @@ class Point(Struct, frozen=True):
 class RunRecord(Struct, frozen=True, kw_only=True):
     dataset: str
     snapshot: int
+    selection: dict[str, list[str]] = {}  # the arguments of `select`, if it is not all tiles
     shards: str  # a digest of their checksums, by which a moved dataset is known again
     classes: tuple[str, ...]
     recipe: dict[str, Any]

@@ -26,6 +26,7 @@ def train(
     asked: Mapping[str, Any],
     *,
     snapshot: int | str | None = None,
+    selection: Mapping[str, Any] | None = None,
     hardware: Hardware = Hardware(),  # noqa: B008
     weights_options: Mapping[str, Any] | None = None,
     progress: Progress = silent,
@@ -35,11 +36,13 @@ def train(
         raise UsageError("--epochs and --steps both say how long to train; give one")
     checkpoint = run.checkpoint()
     if checkpoint:
-        reader = Reader(dest, require_snapshot(dest, snapshot or checkpoint.record.snapshot))
+        reader = _opened(
+            dest, snapshot or checkpoint.record.snapshot, selection or checkpoint.record.selection
+        )
         settings = _resumed_settings(checkpoint.record, reader, asked, run)
     else:
-        reader = Reader(dest, require_snapshot(dest, snapshot))
-        settings = _begin(reader, run, Settings(**asked), weights_options or {})
+        reader = _opened(dest, snapshot, selection)
+        settings = _begin(reader, selection or {}, run, Settings(**asked), weights_options or {})
     del checkpoint
 
     work = partial(fit, reader, run, settings, hardware, progress)
@@ -52,8 +55,17 @@ def train(
     return run.record()
 
 
+def _opened(dest: Store, snapshot: int | str | None, selection: Mapping[str, Any] | None) -> Reader:
+    reader = Reader(dest, require_snapshot(dest, snapshot))
+    return reader.select(**selection) if selection else reader
+
+
 def _begin(
-    reader: Reader, run: RunFolder, settings: Settings, options: Mapping[str, Any]
+    reader: Reader,
+    selection: Mapping[str, Any],
+    run: RunFolder,
+    settings: Settings,
+    options: Mapping[str, Any],
 ) -> Settings:
     """Every worker starts from a checkpoint, so only the driver needs the starting weights."""
     split_shards(reader, "train")
@@ -68,6 +80,7 @@ def _begin(
     record = RunRecord(
         dataset=reader.store.url,
         snapshot=reader.snapshot.number,
+        selection=dict(selection),
         shards=reader.snapshot.shards_digest,
         classes=reader.snapshot.classes,
         recipe=reader.snapshot.recipe,
