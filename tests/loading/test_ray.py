@@ -6,12 +6,14 @@ import numpy as np
 import pyarrow.compute as pc
 import pytest
 import ray
+import shapely
 from PIL import Image
 
 import skytile
 from skytile.core.objects import as_xyxy
 from skytile.dataset.features import RECORD
 from support.flights import ROOT, contents, source_rows
+from support.manual import code_under
 from support.painted import COLOURS, painted_flight, showing
 from support.training import TINY, result
 
@@ -37,10 +39,6 @@ def painted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("painted")
     skytile.tile(painted_flight(folder / "in", 2), folder / "out", tile=80, split="train=1")
     return skytile.open(folder / "out")
-
-
-def keys_in(tiles):
-    return [row["key"] for row in tiles.iter_rows()]
 
 
 def test_rows_carry_every_column_without_torch(data):
@@ -77,8 +75,6 @@ def test_a_seed_fixes_order_and_augmentation_and_each_pass_differs(data):
 
 
 def test_augmented_rows_keep_their_shapes_on_their_colours_and_can_be_written(painted, tmp_path):
-    import shapely
-
     tiles = painted.ray("train", augment=True, first_label=1)
     written = skytile.write(tiles, tmp_path, like=painted)
     assert len(written) == len(painted)
@@ -154,6 +150,14 @@ def test_writing_again_changes_nothing_and_other_tiles_make_a_snapshot(data, tmp
 def test_tile_and_write_keep_out_of_each_others_datasets(data, flights, written):
     with pytest.raises(skytile.UsageError, match="is kept by `skytile tile`"):
         skytile.write(data.ray(decode=False), data.store.url, like=data)
+
+
+def test_the_example_in_the_manual(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"data": data, "skytile": skytile}
+    exec(code_under("selecting.md", "Writing a new dataset")["python"], names)
+    assert 0 < len(names["sharp"]) <= len(data)
+    assert pc.min(names["sharp"].tiles["sharpness"]).as_py() > 1
 
 
 def tiny_png():
