@@ -47,6 +47,7 @@ def test_every_format_holds_each_object_once(tmp_path):
     rows = pq.read_table(tmp_path / "a.parquet").to_pylist()
     boxes = [[row[side] for side in ("xmin", "ymin", "xmax", "ymax")] for row in rows]
     assert sorted(boxes) == sorted(BOXES)
+    assert sorted(row["object"] for row in rows) == [1, 2, 3, 4]
     with open(tmp_path / "a.csv", newline="", encoding="utf-8") as file:
         lines = [(row["source"], float(row["xmax"])) for row in csv.DictReader(file)]
     assert lines == [('=a, "b"/é.png', box[2]) for box in boxes]

@@ -23,10 +23,13 @@ _CLASSES_SHOWN = 20  # with more, those that were never found are left out
     "--out",
     metavar="FILE",
     required=True,
-    help=".json for COCO results; .parquet or .csv for a row a detection.",
+    help=".geojson for objects on the map, .parquet or .csv for detections, .json for COCO.",
 )
-@click.option("--pictures", metavar="FOLDER", help="Also write each image with its boxes drawn.")
+@click.option(
+    "--pictures", metavar="FOLDER", help="Also write each image with its boxes, and an overview."
+)
 @click.option("--fresh", is_flag=True, help="Do again the images that earlier runs have done.")
+@click.option("--count/--no-count", default=True, help="Join the sightings of each object.  [on]")
 @model_options()
 @source_option
 @run_option
@@ -49,10 +52,14 @@ def _lines(result: "Predicted", confident: float) -> Iterator[str]:
     if earlier := result.images - result.new_images:
         yield f"Done by an earlier run, which --fresh would do again: {counted(earlier, 'image')}."
     rows = [
-        (name, number, result.confident.get(name, 0))
+        (name, number, result.confident.get(name, 0), (result.objects or {}).get(name, 0))
         for name, number in result.category_ids.items()
         if name in result.confident or len(result.category_ids) <= _CLASSES_SHOWN
     ]
-    yield from ["", *table([("class", "category_id", f"score {confident} or more"), *rows])]
+    heading = "class", "category_id", f"score {confident} or more", "objects"
+    yield ""
+    yield from table([row[: 3 if result.objects is None else 4] for row in (heading, *rows)])
+    if result.spread_m is not None:
+        yield f"For 19 in 20 objects, the sightings lie within {result.spread_m:g} m of each other."
     yield from (f"Set aside {path}: {cause}" for path, cause in result.set_aside.items())
     yield from result.remarks

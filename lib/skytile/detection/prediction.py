@@ -2,28 +2,33 @@
 
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from posixpath import splitext
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from skytile import __version__
-from skytile.core.errors import BadFileError, SkytileError, UsageError
+from skytile.core.blob import Blob
+from skytile.core.errors import SkytileError, UsageError
 from skytile.core.hashing import digest
 from skytile.core.notices import grouped
 from skytile.core.progress import Progress, silent
 from skytile.core.recipe import Recipe
 from skytile.core.settings import settings_in
-from skytile.core.threads import map_ahead, usable_cores
+from skytile.core.threads import map_ahead
 from skytile.detection import pictures
+from skytile.detection.counting import description_of
+from skytile.detection.flights import Finisher, remarks_of
 from skytile.detection.inference import Detected, Failed, Input, Slicer, detect
 from skytile.detection.journal import Journal
 from skytile.detection.models import Model, open_model
-from skytile.detection.results import WRITERS, Ids, rows_of
+from skytile.detection.objects import classes_of
+from skytile.detection.results import ROWS, WRITERS, Ids
 from skytile.detection.settings import Options
 from skytile.labels import flight_of
 from skytile.pipeline.scan import Listing, list_flights
@@ -38,6 +43,7 @@ class Request:
     out: Location
     pictures: Location | None = None
     fresh: bool = False
+    count: bool = True
     source_option: Mapping[str, Any] = field(default_factory=dict)
     run_option: Mapping[str, Any] = field(default_factory=dict)
 
@@ -50,6 +56,8 @@ class Predicted:
     detections: int
     category_ids: Mapping[str, int]
     confident: Mapping[str, int]  # detections by class, of those that score enough to be drawn
+    objects: Mapping[str, int] | None  # by class, each counted once
+    spread_m: float | None  # between the sightings of an object; 19 in 20 have no more
     set_aside: Mapping[str, str]
     remarks: Sequence[str]
 
@@ -69,6 +77,8 @@ def predict(
 ) -> Predicted:
     if splitext(spelt_out(request.out))[1].lower() not in WRITERS:
         raise UsageError(f"--out is {request.out}; name a file that ends in {', '.join(WRITERS)}")
+    if spelt_out(request.out).lower().endswith(".geojson") and not request.count:
+        raise UsageError("a .geojson holds counted objects; leave out --no-count")
     store, name = file_at(request.out, request.run_option)
     model = open_model(model_name, options.classes, request.run_option)
     store.check_output()
@@ -81,34 +91,64 @@ def predict(
     drawn = open_store(request.pictures, request.run_option) if request.pictures else None
     if request.fresh:
         journal.keep_only([])
-    job = _Job(model, options, listing, journal, drawn, progress)
+    job = _Job(model, options, listing, journal, request.count, progress)
 
     new = [path for path, key in job.keys.items() if key not in journal]
     set_aside = job.detect_in(new)
     if len(set_aside) == len(job.keys):
         causes = "".join(f"; {path}: {cause}" for path, cause in list(set_aside.items())[:1])
         raise SkytileError(f"no image in {listing.store.url} can be used{causes}")
-    flights = job.finish_flights([path for path in job.keys if path not in set_aside])
+    flights = job.finish_flights([path for path in job.keys if path not in set_aside], drawn)
 
-    detections, confident = Counter[str](), Counter[str]()
+    tally = _Tally(options.confident_score)
     for table in map(journal.table, flights):
-        detections.update(_by_class(table))
-        confident.update(_by_class(table.filter(pc.field("score") >= options.confident_score)))
-    classes = [*model.classes, *sorted(detections.keys() - model.classes)]
+        tally.add(table)
+    classes = [*model.classes, *sorted(tally.detections.keys() - model.classes)]
     ids = Ids(_numbered(list(job.keys)), _numbered(classes))
     with store.writing(name) as sink:
-        WRITERS[splitext(name)[1].lower()](map(journal.table, flights), ids, sink)
+        WRITERS[splitext(name)[1].lower()](_in_sequence(map(journal.table, flights)), ids, sink)
     journal.keep_only([*job.keys.values(), *flights] if model.version else [])
     return Predicted(
         out=store.url_of(name),
         images=len(job.keys) - len(set_aside),
         new_images=len(new) - len(set_aside),
-        detections=detections.total(),
+        detections=tally.detections.total(),
         category_ids=ids.categories,
-        confident=dict(confident),
+        confident=dict(tally.confident),
+        objects=dict(tally.objects) if request.count else None,
+        spread_m=round(float(np.quantile(tally.spreads, 0.95)), 2) if tally.spreads else None,
         set_aside=set_aside,
-        remarks=[str(group) for group in grouped(listing.notices)],
+        remarks=[*tally.remarks, *map(str, grouped(listing.notices))],
     )
+
+
+@dataclass(slots=True)
+class _Tally:
+    confident_score: float
+    detections: Counter[str] = field(default_factory=Counter)
+    confident: Counter[str] = field(default_factory=Counter)
+    objects: Counter[str] = field(default_factory=Counter)
+    spreads: list[float] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+    def add(self, flight: pa.Table) -> None:
+        self.detections.update(_by_class(flight))
+        self.confident.update(_by_class(flight.filter(pc.field("score") >= self.confident_score)))
+        self.objects.update(classes_of(flight))
+        repeated = flight.filter(pc.field("spread_m") > 0)
+        self.spreads += (
+            repeated["spread_m"].to_numpy()[np.unique(repeated["object"], True)[1]].tolist()
+        )
+        self.remarks += remarks_of(flight)
+
+
+def _in_sequence(flights: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Each flight's objects are numbered on from those of the one before."""
+    last = 0
+    for table in flights:
+        objects = pc.add(table["object"], last)
+        last = pc.max(objects).as_py() or last
+        yield table.set_column(ROWS.names.index("object"), "object", objects).cast(ROWS)
 
 
 def _numbered(names: Sequence[str]) -> dict[str, int]:
@@ -126,12 +166,13 @@ class _Job:
         options: Options,
         listing: Listing,
         journal: Journal,
-        drawn: Store | None,
+        counts: bool,
         progress: Progress,
     ) -> None:
         self._model, self._options, self._listing = model, options, listing
-        self._journal, self._drawn, self._progress = journal, drawn, progress
-        self._slicer = slicer = Slicer.of(model.recipe, options)
+        self._journal, self._counts, self._progress = journal, counts, progress
+        slicer = Slicer.of(model.recipe, options)
+        self._slicer = slicer = replace(slicer, describe=description_of if counts else None)
         version = model.version or secrets.token_hex()
         work = digest(__version__, version, model.classes, slicer.version, options.kept_score)
         self.keys = {
@@ -156,39 +197,27 @@ class _Job:
                 advance(1)
         return dict(sorted(failed))
 
-    def finish_flights(self, paths: Sequence[str]) -> list[str]:
+    def finish_flights(self, paths: Sequence[str], drawn: Store | None) -> list[str]:
         """The journal's key for the table of each. One flight is in memory at a time."""
+        journal, confident = self._journal, self._options.confident_score
+        finisher = Finisher(
+            confident, self._counts, self._model.classes, lambda path: self._opener(path)(), drawn
+        )
         flights, keys = defaultdict(list), []
         for path in paths:
             flights[flight_of(path)].append(path)
-        pictured = self._drawn.list() if self._drawn else {}
-        settings = self._options.confident_score, self._drawn and self._drawn.url
-        with self._progress("Finishing", len(flights), "flights") as advance:
+        pictured = drawn.list() if drawn else {}
+        with self._progress("Counting", len(flights), "flights") as advance:
             for flight, members in sorted(flights.items()):
-                keys.append(digest(*settings, *(self.keys[path] for path in members)))
-                lacking = self._drawn and any(p + pictures.SUFFIX not in pictured for p in members)
-                if lacking or keys[-1] not in self._journal:
-                    self._journal.put_table(keys[-1], self._finished(flight, members))
+                held = [self.keys[path] for path in members]
+                keys.append(digest(confident, drawn and drawn.url, *held))
+                lacking = drawn and any(path + pictures.SUFFIX not in pictured for path in members)
+                if lacking or keys[-1] not in journal:
+                    images = list(map_ahead(journal.image, held, journal.requests_at_once))
+                    journal.put_table(keys[-1], finisher.table(flight, images))
                 advance(1)
         return keys
 
-    def _finished(self, flight: str, paths: Sequence[str]) -> pa.Table:
-        keys = (self.keys[path] for path in paths)
-        images = list(map_ahead(self._journal.image, keys, self._journal.requests_at_once))
-        if self._drawn:
-            list(map_ahead(partial(self._draw, self._drawn), images, min(usable_cores(), 8)))
-        return rows_of(flight, images)
-
-    def _draw(self, folder: Store, image: Detected) -> None:
-        shown = image.found[image.found.score >= self._options.confident_score]
-        blob = self._opener(image.path)()
-        try:
-            picture = pictures.with_boxes(blob, image.header, shown, self._model.classes)
-        except BadFileError as error:
-            raise SkytileError(f"cannot draw {blob.store.url_of(image.path)}: {error}") from error
-        folder.write(image.path + pictures.SUFFIX, picture)
-
-    def _opener(self, path: str) -> "partial[StoredBlob]":
-        return partial(
-            StoredBlob, self._listing.store, path, max(self._listing.images[path].size, 0)
-        )
+    def _opener(self, path: str) -> Callable[[], Blob]:
+        size, stamp, archived = self._listing.images[path]
+        return partial(StoredBlob, self._listing.store, path, max(size, 0), stamp, archived)

@@ -1,7 +1,7 @@
 """The table of a flight's detections, and the files that `predict` makes of such tables."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,15 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skytile.core.objects import as_xywh
-from skytile.detection.detections import Detections
-from skytile.detection.inference import Detected
+from skytile.detection.objects import features_of
 from skytile.storage import Sink
 
-_BOX = ("xmin", "ymin", "xmax", "ymax")
+BOX = ("xmin", "ymin", "xmax", "ymax")
 ROWS = pa.schema(
     dict.fromkeys(("source", "flight", "class"), pa.string())
-    | dict.fromkeys(("score", *_BOX), pa.float64())
-    | {"corners": pa.list_(pa.float64())}
+    | dict.fromkeys(("score", *BOX), pa.float64())
+    | {"corners": pa.list_(pa.float64()), "object": pa.int64()}
+    | dict.fromkeys(("longitude", "latitude", "spread_m", "spread_px"), pa.float64())
 )
 _ROWS_AT_ONCE = 10_000
 
@@ -30,23 +30,9 @@ class Ids(NamedTuple):
     categories: Mapping[str, int]
 
 
-def rows_of(flight: str, images: Sequence[Detected]) -> pa.Table:
-    found = Detections.joined([image.found for image in images])
-    owner = np.arange(len(images)).repeat([len(image.found) for image in images])
-    columns = {
-        "source": pa.array([image.path for image in images]).take(owner),
-        "flight": [flight] * len(found),
-        "class": found.classes,
-        "score": found.score.round(5),
-        **dict(zip(_BOX, found.xyxy.round(2).T, strict=True)),
-        "corners": [None] * len(found) if found.corners is None else list(found.corners.round(2)),
-    }
-    return pa.table(columns, ROWS)
-
-
 def _coco(tables: Iterable[pa.Table], ids: Ids, sink: Sink) -> None:
     def results(rows: pa.Table) -> Iterator[dict[str, Any]]:
-        boxes = as_xywh(np.column_stack([rows[name] for name in _BOX])).round(2).tolist()
+        boxes = as_xywh(np.column_stack([rows[name] for name in BOX])).round(2).tolist()
         for row, box in zip(rows.to_pylist(), boxes, strict=True):
             result = {
                 "image_id": ids.images[row["source"]],
@@ -60,6 +46,12 @@ def _coco(tables: Iterable[pa.Table], ids: Ids, sink: Sink) -> None:
     pieces = (piece for table in tables for piece in table.to_batches(_ROWS_AT_ONCE))
     _json_list(map(results, pieces), sink)
     sink([b"\n"])
+
+
+def _geojson(tables: Iterable[pa.Table], ids: Ids, sink: Sink) -> None:
+    sink([b'{"type":"FeatureCollection","features":'])
+    _json_list(map(features_of, tables), sink)
+    sink([b"}\n"])
 
 
 def _json_list(groups: Iterable[Iterable[dict[str, Any]]], sink: Sink) -> None:
@@ -89,7 +81,7 @@ def _parquet(tables: Iterable[pa.Table], ids: Ids, sink: Sink) -> None:
 
     with ParquetWriter(_File(sink), ROWS, compression="zstd") as writer:
         for table in tables:
-            writer.write_table(table.replace_schema_metadata())
+            writer.write_table(table)
 
 
 def _csv(tables: Iterable[pa.Table], ids: Ids, sink: Sink) -> None:
@@ -101,11 +93,12 @@ def _csv(tables: Iterable[pa.Table], ids: Ids, sink: Sink) -> None:
 
     with CSVWriter(_File(sink), flat(ROWS.empty_table()).schema) as writer:
         for table in tables:
-            writer.write_table(flat(table.replace_schema_metadata()))
+            writer.write_table(flat(table))
 
 
 WRITERS: dict[str, Callable[[Iterable[pa.Table], Ids, Sink], None]] = {
     ".json": _coco,
     ".parquet": _parquet,
     ".csv": _csv,
+    ".geojson": _geojson,
 }

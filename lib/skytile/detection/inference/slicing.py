@@ -10,7 +10,7 @@ import numpy as np
 
 from skytile.core.arrays import Bytes, Ints
 from skytile.core.blob import Blob, MemoryBlob
-from skytile.core.errors import BadFileError, UsageError
+from skytile.core.errors import BadFileError, ChangedFileError, UsageError
 from skytile.core.grid import Grid
 from skytile.core.gsd import resize_factor
 from skytile.core.header import Header, scaled_size
@@ -87,8 +87,8 @@ class Slicer:
 
     @property
     def version(self) -> str:
-        """All that decides which windows there are."""
-        sizes = self.recipe.scales, self.gsd, self.source_gsd
+        """All that decides what slicing gives."""
+        sizes = self.recipe.scales, self.gsd, self.source_gsd, bool(self.describe)
         return str((self.mode, self.recipe.tile, self.recipe.overlap, *sizes))
 
     def batch_size(self, on_gpu: bool) -> int:
@@ -136,7 +136,7 @@ class Slicer:
                     )
                     yield Window(image.path, count, scale, *xywh), pixels
                     count += 1
-        except BadFileError as error:
+        except (BadFileError, ChangedFileError) as error:  # which may still be uploading
             yield Sliced(image.path, count, error=str(error))
         else:
             yield Sliced(image.path, count, header, description)
