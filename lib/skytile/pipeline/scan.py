@@ -181,6 +181,7 @@ def list_flights(
         notices,
         sidecars,
         beside,
+        videos,
     )
 
 
