@@ -97,6 +97,11 @@ def test_files_that_it_does_not_fit_are_read_as_ever():
     assert list(map(folder.boxes, folder.images)) == expected
 
 
+def test_a_table_that_lacks_one_of_the_headings_is_named():
+    folder = Folder({"t.csv": "F,col,line\na,1,2"}, columns="image=F,x=col,y=row")
+    assert "'F,col,line'" in folder.message()
+
+
 def test_a_file_that_is_yolo_too_is_asked_about():
     files, columns = {"a.txt": "0 .25 .25 .5 .5"}, "class,xmin,ymin,xmax,ymax"
     assert "--label-format yolo or table" in Folder(files, columns=columns).message()

@@ -151,6 +151,12 @@ def test_messages(files, cause):
     assert cause in Folder(files).message()
 
 
+def test_a_region_of_an_unknown_kind_is_counted_and_a_remark_on_a_region_is_not():
+    remark = BOX | {"id": "r", "type": "textarea"}
+    labels = Folder(in_studio([BOX | {"id": "r"}, remark, BOX | {"type": "cuboid"}])).labels()
+    assert (len(labels.objects), sum(labels.lost.values())) == (1, 1)
+
+
 def test_cvats_classes_and_flags():
     listed = "".join(f"<label><name>{name}</name></label>" for name in ("bus", "ignore"))
     meta = f"<job><labels>{listed}</labels></job>"

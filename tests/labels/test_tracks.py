@@ -25,6 +25,8 @@ def numbered(pattern, *numbers):
     ("files", "settings"),
     {
         "mot counts from 1": ({"n/gt/gt.txt": MOT}, {}),
+        "as a spreadsheet saves it": ({"n/v.txt": '"31";1;1e1;20;30;40;1;1;1.0;;\n;;;\n'}, {}),
+        "with tabs": ({"n/v.txt": MOT.replace(",", "\t")}, {}),
         "named after the video": ({"n/v.txt": MOT}, {}),
         "in a folder of labels": ({"labels/v_gt.txt": MOT}, {}),
         "cvat counts from 0": ({"annotations.xml": cvat_video(TRACK)}, {}),
@@ -96,6 +98,7 @@ def test_each_sequence_takes_its_own_file():
             "CVAT for images",
         ),
         "other flags": ({"v.txt": "1,1,10,20,30,40,3,1,2"}, ["v.mp4"], "--columns frame,_,left"),
+        "thousands": ({"v.txt": "1;1;1.100;20;30;40;1;1;1"}, ["v.mp4"], "may be thousands"),
         "a short row": ({"v.txt": MOT * 2 + "1,1,10,20"}, ["v.mp4"], "v.txt:3:"),
     },
 )

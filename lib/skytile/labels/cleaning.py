@@ -30,8 +30,8 @@ def clean(
     check_object_count(raw.path, len(raw.objects))
     if raw.lost.get(LINES) and not len(raw.objects):
         raise BadFileError(
-            f"{raw.path}: has only lines or other shapes with no area for this image, which are "
-            "not read; draw boxes, outlines or points"
+            f"{raw.path}: has only lines or other shapes that are not read for this image; "
+            "draw boxes, outlines or points"
         )
     raw = _with_point_boxes(_with_points(raw, options), header, options)
     notes = {**raw.notes, "images whose labels give no size": _check_size(raw, header)}

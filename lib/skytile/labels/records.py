@@ -15,7 +15,7 @@ from skytile.labels.yolo_rows import Evidence
 UNNAMED_CLASS = "object"
 UNUSABLE_OUTLINES = "outlines that could not be used, whose boxes were kept"
 OUTSIDE = "boxes outside the image discarded"
-LINES = "lines and other shapes with no area passed over"
+LINES = "lines and other shapes that are not read"
 KEYPOINTS = "keypoints of other objects passed over"
 EXPORT = "export the labels as COCO, YOLO, Pascal VOC or a CSV table"
 

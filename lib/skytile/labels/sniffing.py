@@ -4,6 +4,7 @@ import re
 
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile
+from skytile.labels.tables.cells import is_number
 from skytile.labels.tables.columns import hint_at_log
 
 _LABEL_KEY = re.compile(
@@ -13,10 +14,8 @@ _LABEL_KEY = re.compile(
     re.IGNORECASE,
 )
 _FOUR_NUMBERS = re.compile(r"[^\s,;](?:[\s,;]+-?[\d.]+){4}")
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _BETWEEN_CELLS = re.compile(r"""[\s,;|"'()\[\]]+""")
-# A frame, a track, a box and three or four more numbers
-_TRACK_ROW = re.compile(r"\d+(?:\.0*)?, *-?[\d.]+(?:, *-?[\d.]+(?:e-?\d+)?){7,8},*")
+_TRACK_FIELDS = (9, 10)  # a frame, a track, a box and three or four more numbers
 _DATASET_KEY = re.compile(r"^(?:names|train|val) *:", re.MULTILINE | re.IGNORECASE)
 
 
@@ -31,8 +30,22 @@ def starts_with_box(file: LabelFile) -> bool:
 
 def are_tracks(file: LabelFile) -> bool:
     """Most of the first rows are, so that a faulty one is reported and does not hide the rest."""
-    rows = file.early_rows
-    return sum(bool(_TRACK_ROW.fullmatch(row)) for row in rows) > len(rows) / 2
+    rows = [row for row in file.early_rows if any(track_cells(row))]
+    return sum(map(_is_track, rows)) > len(rows) / 2
+
+
+def track_cells(row: str) -> list[str]:
+    separator = max(",;\t", key=row.count)
+    return [cell.strip(' \t"') for cell in row.rstrip(f"{separator} ").split(separator)]
+
+
+def _is_track(row: str) -> bool:
+    cells = track_cells(row)
+    return len(cells) in _TRACK_FIELDS and all(map(is_number, cells)) and _is_whole(cells[0])
+
+
+def _is_whole(cell: str) -> bool:
+    return float(cell.replace(",", ".")).is_integer()
 
 
 def is_prose(file: LabelFile) -> bool:
@@ -65,4 +78,4 @@ def split_cells(row: str) -> list[str]:
 
 def _is_mostly_numbers(row: str) -> bool:
     cells = split_cells(row)
-    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= max(2, len(cells) / 2)
+    return sum(map(is_number, cells)) >= max(2, len(cells) / 2)

@@ -128,6 +128,10 @@ def _refuse_if_labels(file: LabelFile, tops: _Tops) -> None:
     if are_tracks(file):
         refuse_tracks(file)
     likely = any([_JSON_CELLS.search(file.excerpt), *map(_looks_like_labels, tops.values())])
+    # One that lacks only some of the headings in --columns was meant by it.
+    named = set(file.options.columns.by_heading.values())
+    held = (named.intersection(map(str.strip, row)) for top in tops.values() for row in top)
+    likely |= any(2 * len(each) > len(named) for each in held)
     rows = max(
         (list(filter(None, top)) for top in tops.values()), key=lambda rows: sum(map(len, rows))
     )

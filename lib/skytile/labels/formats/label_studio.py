@@ -27,7 +27,7 @@ from skytile.labels.rle import brush_outline
 from skytile.labels.shapes import ObjectList, ellipse, is_ring, turned
 
 _KINDS = ("rectangle", "polygon", "ellipse", "keypoint", "brush")
-_OTHER_REGIONS = ("vector", "bitmask", "magicwand", "videorectangle")
+_OF_A_REGION = {"x", "points", "vertices", "rle", "imageDataURL"}
 _Values = dict[str, Any]
 
 
@@ -67,6 +67,8 @@ class _Regions:
         # With a separate <Labels> tag, a second result of the same id holds the class.
         labels = {each.id: each.value for each in self.results if each.kind == "" and each.id}
         boxes = {each.id for each in self.results if each.kind == "rectangle"} - {None}
+        # What a user says about a region repeats its id and its place.
+        known = {each.id for each in self.results if each.kind in _KINDS} - {None}
         for position, result in enumerate(self.results, 1):
             if result.kind == "keypoint" and result.parent in boxes:
                 objects.notes[KEYPOINTS] += 1
@@ -75,7 +77,7 @@ class _Regions:
                     _add(
                         objects, result.kind, labels.get(result.id or "", {}) | result.value, header
                     )
-            elif result.kind in _OTHER_REGIONS:
+            elif result.id not in known and not _OF_A_REGION.isdisjoint(result.value):
                 objects.lost[LINES] += 1
         return objects.labels(size=self._other_size(header))
 

@@ -10,7 +10,7 @@ import numpy as np
 from skytile.core.arrays import Floats
 from skytile.core.header import Header
 from skytile.core.objects import Objects, as_xyxy
-from skytile.labels.formats.visdrone import CATEGORIES, cells_of, visdrone_labels
+from skytile.labels.formats.visdrone import CATEGORIES, visdrone_labels
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.limits import MAX_CLASSES
 from skytile.labels.records import (
@@ -22,7 +22,8 @@ from skytile.labels.records import (
     Tracks,
     index_names,
 )
-from skytile.labels.sniffing import are_tracks
+from skytile.labels.sniffing import are_tracks, track_cells
+from skytile.labels.tables.cells import number
 
 _Dialect = Callable[[str, Floats, list[int]], RawLabels]
 _COLUMNS = "frame,_,left,top,width,height"
@@ -55,8 +56,8 @@ def _without_classes(path: str, rows: Floats, lines: list[int]) -> RawLabels:
 def read(file: LabelFile) -> ParsedFile | None:
     if file.own or not are_tracks(file):
         return None
-    lines = {number: cells for number, line in file.rows.items() if (cells := cells_of(line))}
-    count = len(next(iter(lines.values())))
+    lines = {at: line for at, line in file.rows.items() if any(track_cells(line))}
+    count = len(track_cells(next(iter(lines.values()))))
     table = np.array([_fields(file, *row, count) for row in lines.items()])
     if (table[:, 1] == -1).all() and not np.isin(table[:, 6], (0, 1)).all():
         return NOT_LABELS  # a detector's output, as in det/det.txt
@@ -74,7 +75,7 @@ def read(file: LabelFile) -> ParsedFile | None:
 
 
 def refuse_tracks(file: LabelFile) -> NoReturn:
-    columns = ",".join([_COLUMNS, *"_" * (len(cells_of(file.first_row)) - 6)])
+    columns = ",".join([_COLUMNS, *"_" * (len(track_cells(file.first_row)) - 6)])
     raise file.error(
         None,
         "looks like the tracks of a video, but not as MOT or VisDrone has them "
@@ -98,15 +99,15 @@ def _dialect(table: Floats) -> _Dialect | None:
     return _with_classes if known else None
 
 
-def _fields(file: LabelFile, number: int, cells: list[str], count: int) -> list[float]:
+def _fields(file: LabelFile, position: int, line: str, count: int) -> list[float]:
     try:
-        fields = list(map(float, cells))
-        if len(fields) == count > 8 and fields[0].is_integer() and 0 <= fields[0] < 10**9:
-            return fields
-    except ValueError:
-        pass
-    message = f"is not a row of tracks; give {count} numbers, the first of them a frame"
-    raise file.error(number, f"{quoted(','.join(cells))} {message}")
+        fields = [number(cell, None if ";" in line else ".") for cell in track_cells(line)]
+    except ValueError as error:
+        raise file.error(position, f"is not a row of tracks: {error}") from None
+    if not (len(fields) == count > 8 and fields[0].is_integer() and 0 <= fields[0] < 10**9):
+        message = "is not a row of tracks; give each the same 9 or 10 numbers, the first a frame"
+        raise file.error(position, f"{quoted(line)} {message}")
+    return fields
 
 
 FORMAT = Format((".txt",), read)

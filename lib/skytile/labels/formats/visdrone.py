@@ -33,7 +33,7 @@ _EARLY_ROWS = 5
 def read(file: LabelFile) -> ParsedFile | None:
     if not (file.own and any(map(_is_visdrone, file.early_rows[:_EARLY_ROWS]))):
         return None
-    lines = {position: line for position, line in file.rows.items() if cells_of(line)}
+    lines = {position: line for position, line in file.rows.items() if _cells(line)}
     rows = np.array([_fields(file, *row) for row in lines.items()])
     return ParsedFile(file.path, "visdrone", entry=visdrone_labels(file.path, rows, list(lines)))
 
@@ -45,19 +45,19 @@ def visdrone_labels(path: str, rows: Floats, lines: list[int]) -> RawLabels:
     return RawLabels(path, objects, _NAMES, lines, listed=True)
 
 
-def cells_of(line: str) -> list[str]:
+def _cells(line: str) -> list[str]:
     line = line.rstrip(",; \t")
     return [cell.strip(' \t"') for cell in _SEPARATOR.split(line)] if line else []
 
 
 def _is_visdrone(line: str) -> bool:
-    cells = cells_of(line)
+    cells = _cells(line)
     return len(cells) == _FIELDS and bool(_CATEGORY.fullmatch(cells[5]))
 
 
 def _fields(file: LabelFile, position: int, line: str) -> list[float]:
     try:
-        fields = [number(cell, None if ";" in line else ".") for cell in cells_of(line)]
+        fields = [number(cell, None if ";" in line else ".") for cell in _cells(line)]
     except ValueError as error:
         raise file.error(position, f"is not a VisDrone row: {error}") from None
     if len(fields) != _FIELDS:
