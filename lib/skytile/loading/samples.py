@@ -17,7 +17,7 @@ from skytile.loading.masks import rasterize
 from skytile.loading.packing import SharedImages
 from skytile.loading.targets import Size, Target, as_column
 from skytile.loading.tensors import as_image, as_tensors
-from skytile.loading.transforms import Pipeline
+from skytile.loading.transforms import Pipeline, Untransformed
 from skytile.storage import Store
 
 
@@ -88,8 +88,8 @@ class SampleMaker:
         """(image, target), or whatever a function of the user's makes of those."""
         image = self.image(sample)
         if self.transform:
-            target = _rasterized(sample)
-            return self.transform(image, target, sample.tile.key, sample.seed, self.converted)
+            target, key = _rasterized(sample), sample.tile.key
+            return self.transform(Untransformed(image, target, key, sample.seed, self.converted))
         image = self._scaled(shared.copy_of(image)) if shared else self.converted(image)
         return as_image(image), self.target(sample)
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from skytile.core.errors import UsageError
-from skytile.loading.transforms.pipeline import Pipeline
+from skytile.loading.transforms.pipeline import Pipeline, Untransformed
 
-__all__ = ["Pipeline", "pipeline_of"]
+__all__ = ["Pipeline", "Untransformed", "pipeline_of"]
 
 
 def pipeline_of(transform: Callable[..., Any]) -> Pipeline:

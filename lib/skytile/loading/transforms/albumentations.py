@@ -3,7 +3,7 @@
 import copy
 import random
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import albumentations
@@ -11,12 +11,11 @@ import numpy as np
 import torch
 from albumentations.pytorch import ToTensorV2
 from numpy.typing import NDArray
-from torch import Tensor
 
 from skytile.core.errors import UsageError
 from skytile.loading.targets import Target
 from skytile.loading.tensors import as_image, as_tensors
-from skytile.loading.transforms.pipeline import after_step, without_empty_masks
+from skytile.loading.transforms.pipeline import Untransformed, after_step, without_empty_masks
 
 _FILTERS = ("min_area", "min_visibility", "min_width", "min_height", "max_accept_ratio")
 # Albumentations counts keypoints from the centre of the first pixel, and boxes from its corner.
@@ -42,14 +41,8 @@ class AlbumentationsPipeline:
                 for step in _steps_of(transform)
             ]
 
-    def __call__(
-        self,
-        image: Tensor,
-        target: Target,
-        key: str,
-        seed: int,
-        convert: Callable[[Tensor], Tensor],
-    ) -> Any:
+    def __call__(self, given: Untransformed) -> Any:
+        image, target, key, seed, convert = given
         pixels = np.ascontiguousarray(image.permute(1, 2, 0).numpy())
         # Not `set_random_seed`, which makes every step draw the same numbers.
         generators = np.random.default_rng(seed), random.Random(seed)

@@ -1,7 +1,7 @@
 """What the two libraries' adapters have in common."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +11,15 @@ from skytile.core.arrays import Floats, Ints
 from skytile.loading.targets import Size, Target
 
 
-class Pipeline(Protocol):
-    def __call__(
-        self,
-        image: Tensor,
-        target: Target,
-        key: str,
-        seed: int,
-        convert: Callable[[Tensor], Tensor],
-    ) -> Any:
-        """`image` is in its stored type, and `convert` gives the loader's `dtype`."""
+class Untransformed(NamedTuple):
+    image: Tensor  # in its stored type
+    target: Target
+    key: str
+    seed: int
+    convert: Callable[[Tensor], Tensor]  # to the loader's `dtype`
+
+
+Pipeline = Callable[[Untransformed], Any]
 
 
 def after_step(

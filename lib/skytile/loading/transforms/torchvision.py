@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 from torchvision.transforms.v2.functional import convert_bounding_box_format, get_size
@@ -14,7 +13,7 @@ from torchvision.transforms.v2.functional import convert_bounding_box_format, ge
 from skytile.core.errors import UsageError
 from skytile.loading.targets import Size, Target
 from skytile.loading.tensors import as_boxes, as_image, as_tensors
-from skytile.loading.transforms.pipeline import after_step, without_empty_masks
+from skytile.loading.transforms.pipeline import Untransformed, after_step, without_empty_masks
 
 # They change how labels are written and not where they are, so they wait until the end.
 _FORMATTING = (v2.ConvertBoundingBoxFormat, v2.ToPureTensor)
@@ -34,14 +33,8 @@ class TorchvisionPipeline:
         # From a function of the user's on, steps are given the target as the loader yields it.
         self._last = [step for step in known if isinstance(step, _FORMATTING)] + steps[len(known) :]
 
-    def __call__(
-        self,
-        image: Tensor,
-        target: Target,
-        key: str,
-        seed: int,
-        convert: Callable[[Tensor], Tensor],
-    ) -> Any:
+    def __call__(self, given: Untransformed) -> Any:
+        image, target, key, seed, convert = given
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             image = as_image(convert(image))
