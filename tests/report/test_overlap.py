@@ -54,7 +54,7 @@ def test_the_leak_of_given_splits_is_stated(report, tmp_path):
     assert re.search(
         r"val is also in train 0% of test is also in train (99|100)%", page.text("overlap")
     )
-    assert re.search(r"worst measured leak (99|100)%", page.text("summary"))
+    assert re.search(r"worst leak found (99|100)%", page.text("summary"))
     assert "2 matched pairs in 2 groups" in page.text("overlap")
 
 
