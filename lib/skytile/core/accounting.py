@@ -17,6 +17,7 @@ TURNED = "sources turned upright by their EXIF tag"
 DROPPED = "objects of dropped classes"
 REGIONS = "crowds and ignore regions"
 WINDOWS_WITHHELD = "windows withheld, as they show another split's ground"
+_CUT = "cut by every window that shows them; use more --overlap"
 TAKEN_AS_EMPTY = "images with no label file, taken as empty"
 
 
@@ -43,6 +44,8 @@ def counted(
             tally.setdefault(SPLIT_OF[home], {})[category] = count
     smallest, pieces, _ = shown[-1]
     lost = _losses((zone == WITHHELD) & ~objects.ignored, smallest, pieces, recipe)
+    if source.labels and source.labels.reviewed is not None and (cut := lost.pop(_CUT, 0)):
+        lost["in no window that was wholly reviewed; tile as the reviewed tiles were"] = cut
     return replace(
         source,
         tally=tally,
@@ -72,6 +75,6 @@ def _losses(lost: Bools, view: View, pieces: Pieces, recipe: Recipe) -> dict[str
             "beyond the last window; use another --edge",
             "larger than a tile; use a larger --tile, or --scales",
         ],
-        "cut by every window that shows them; use more --overlap",
+        _CUT,
     )
     return dict(Counter(reasons[lost].tolist()))

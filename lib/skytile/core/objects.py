@@ -87,6 +87,7 @@ class Labels:
     notes: Mapping[str, int] = field(default_factory=dict)
     # Labels that were read but gave no object, counted likewise.
     lost: Mapping[str, int] = field(default_factory=dict)
+    reviewed: Floats | None = None  # (n, 4) xyxy; the labels say nothing of any other ground
 
     @property
     def count(self) -> int:

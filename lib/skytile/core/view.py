@@ -10,6 +10,7 @@ from skytile.core.clipping import Pieces, clip, resized
 from skytile.core.header import Header, scaled_size
 from skytile.core.objects import Objects
 from skytile.core.recipe import UNLABELLED, Recipe
+from skytile.core.reviewed import reviewed_windows
 from skytile.core.source import WITHHELD, ZONES, Source
 from skytile.core.windows import grid, rescue_windows
 
@@ -44,9 +45,11 @@ def view_of(
     pieces = clip(objects, windows)
     if recipe.rescue and len(objects) and ZONES["train"] in zone:
         cut = ~objects.ignored
-        cut[pieces.row[pieces.listed(1) & (zone[pieces.window] != WITHHELD)]] = False
+        used = (zone != WITHHELD) & reviewed_windows(source.labels, windows, size, header.size)
+        cut[pieces.row[pieces.listed(1) & used[pieces.window]]] = False
         if cut.any():
             extra = rescue_windows(objects.xyxy[cut], size, recipe.tile)
+            extra = extra[reviewed_windows(source.labels, extra, size, header.size)]
             windows = np.vstack([windows, extra[_zones(source, extra, size) == ZONES["train"]]])
             zone = _zones(source, windows, size)
             pieces = clip(objects, windows)
@@ -57,6 +60,7 @@ def view_of(
     has_data = np.ones(len(windows), bool)
     if header.blank is not None:
         has_data = labelled | ~header.blank.within(1, windows, size)
+    has_data &= reviewed_windows(source.labels, windows, size, header.size)
     usable = has_data & (zone != WITHHELD)
 
     every = zone == ZONE_OF[UNLABELLED]

@@ -1,6 +1,7 @@
 """The sources manifest. Each row keeps its source's objects, so labels are read only once."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -85,6 +86,7 @@ SOURCES = pa.schema(
         ("label_outlines", pa.list_(pa.list_(_NUMBERS))),
         ("label_corners", _NUMBERS),
         ("label_points", _NUMBERS),
+        ("label_reviewed", _NUMBERS),
     ]
 )
 _NO_LABELS = Labels(Objects.of())
@@ -128,6 +130,7 @@ def _row(source: Source) -> dict[str, Any]:
         "label_outlines": None if objects.outlines is None else objects.outlines.tolist(),
         "label_corners": None if objects.corners is None else objects.corners.ravel(),
         "label_points": None if objects.points is None else objects.points.ravel(),
+        "label_reviewed": None if labels.reviewed is None else labels.reviewed.ravel(),
     }
 
 
@@ -177,6 +180,8 @@ def _source(row: dict[str, Any], arrays: dict[str, Any]) -> Source:
         labels = Labels(
             Objects(**arrays), names, dict(row["label_notes"]), dict(row["label_lost"] or ())
         )
+        if (reviewed := row["label_reviewed"]) is not None:
+            labels = replace(labels, reviewed=np.reshape(reviewed, (-1, 4)))
     tally: dict[str, dict[int, int]] = {}
     for count in row["tally"]:
         tally.setdefault(count["split"], {})[count["category"]] = count["objects"]

@@ -13,6 +13,7 @@ from skytile.core.hashing import digest
 from skytile.core.header import Header
 from skytile.core.objects import Objects
 from skytile.core.progress import Progress, silent
+from skytile.core.reviewed import is_reviewed
 from skytile.core.source import MIXED, ZONES, Source
 from skytile.core.text import first_few
 from skytile.dataset.reader import Reader, source_blob
@@ -38,11 +39,12 @@ class HeldOut:
         return found[self._holds(np.tile(centres(found.xyxy), 2))]
 
     def _holds(self, xyxy: Floats) -> Bools:
+        reviewed = is_reviewed(self.source.labels, xyxy)
         if self.ground is None:
-            return np.ones(len(xyxy), bool)
+            return reviewed
         low = np.minimum(xyxy[:, :2].astype(np.int64), np.subtract(self.header.size, 1))
         sides = np.maximum(np.ceil(xyxy[:, 2:]).astype(np.int64) - low, 1)
-        return self.ground.within(1, np.hstack([low, sides]), self.header.size)
+        return reviewed & self.ground.within(1, np.hstack([low, sides]), self.header.size)
 
 
 def held_out(reader: Reader, split: str, only_with_objects: bool = False) -> list[HeldOut]:

@@ -49,7 +49,8 @@ def clean(
             notices.append(notice(raw.path, str(fault), "rows"))
             raw = replace(raw, objects=_with_extents_ignored(objects, backward))
         objects = _fit_to_image(raw, extent, backward, notes, lost)
-    return Labels(objects, _tidy(raw.names), _counted(notes), _counted(lost)), notices
+    labels = Labels(objects, _tidy(raw.names), _counted(notes), _counted(lost), raw.reviewed)
+    return labels, notices
 
 
 def _with_points(raw: RawLabels, options: ReadOptions) -> RawLabels:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar, TypeVarTuple
 
+from skytile.core.arrays import Floats
 from skytile.core.errors import BadFileError
 from skytile.core.header import Header
 from skytile.core.objects import Objects
@@ -51,6 +52,7 @@ class RawLabels:
     size: tuple[float, float] | None = None  # of the image, if the file states it
     notes: Mapping[str, int] = field(default_factory=dict)
     lost: Mapping[str, int] = field(default_factory=dict)  # labels that gave no object
+    reviewed: Floats | None = None  # as in `Labels`
 
     def parse(self, header: Header) -> "RawLabels":
         return self

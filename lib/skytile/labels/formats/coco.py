@@ -5,13 +5,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 
+from skytile.core.arrays import Floats
 from skytile.core.errors import BadFileError
 from skytile.core.header import Header
-from skytile.core.objects import Outline
+from skytile.core.objects import Outline, as_xyxy
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.records import (
     NOT_LABELS,
@@ -29,6 +31,7 @@ from skytile.labels.shapes import NO_CORNERS, ObjectList, turned_box, usable_rin
 
 _Id = int | float | str | None
 _Flag = bool | float | None
+_Px = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 _UNIT = "annotation"
 # Camera-trap files mark an empty image with such a category.
 _NOTHING = re.compile(r"empty|blank", re.IGNORECASE)
@@ -39,6 +42,7 @@ class _Image(msgspec.Struct, gc=False):
     file_name: str
     width: Any = None
     height: Any = None
+    reviewed: Any = None  # as `untile` lists the only ground that was labelled
 
 
 class _Category(msgspec.Struct, gc=False):
@@ -116,7 +120,19 @@ class _Slice:
             listed=True,
             size=self._size(),
             notes={UNUSABLE_OUTLINES: unusable},
+            reviewed=self._reviewed(),
         )
+
+    def _reviewed(self) -> Floats | None:
+        if not isinstance(self.image.reviewed, list):  # other tools keep a flag under this name
+            return None
+        try:
+            xywh = msgspec.convert(self.image.reviewed, list[tuple[_Px, _Px, _Px, _Px]])
+        except msgspec.ValidationError:
+            raise BadFileError(
+                f"{self.path}: 'reviewed' should list rectangles as [x, y, width, height]"
+            ) from None
+        return as_xyxy(np.array(xywh, np.float64).reshape(-1, 4))
 
     def _category(self, annotation: _Annotation) -> int:
         key = _key(annotation.category_id)
