@@ -45,7 +45,9 @@ def test_the_torch_loader_names_the_extra_that_it_needs(data, monkeypatch):
     assert isinstance(caught.value, ImportError)
 
 
-@pytest.mark.parametrize("name", ["Dataset.torch", "Dataset.ray", "Dataset.select", "write"])
+@pytest.mark.parametrize(
+    "name", ["Dataset.torch", "Dataset.ray", "Dataset.select", "write", "open", "tile"]
+)
 def test_help_describes_every_argument(name):
     function = attrgetter(name)(skytile)
     described = re.findall(r"^    (\w+): ", inspect.getdoc(function), re.MULTILINE)

@@ -21,6 +21,10 @@ __all__ = [
 ]
 
 
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
 def __getattr__(name: str) -> Any:
     # NumPy and Arrow load on first use, so that `skytile --help` does not wait for them.
     if name in __all__:

@@ -1,12 +1,15 @@
 """What `import skytile` offers."""
 
+import inspect
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from skytile.core.extras import train_extra
 from skytile.core.progress import bar, silent
+from skytile.core.settings import Setting
 from skytile.dataset.reader import Reader
 from skytile.dataset.snapshot import require_snapshot
+from skytile.pipeline.job import SETTINGS, job_from
 from skytile.storage import Location, open_store
 
 if TYPE_CHECKING:
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
     from skytile.loading.augmentation import Augmentation
     from skytile.loading.torch_tiles import TorchTiles
     from skytile.pipeline.outcome import Outcome
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Dataset(Reader):
@@ -133,7 +138,13 @@ def open(
     snapshot: int | str | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """The newest snapshot of a dataset, or an older one by its number or tag."""
+    """Open a dataset for reading. Later runs never change what it shows.
+
+    Args:
+        dest: A path or an fsspec URL.
+        snapshot: A number or a tag; by default the newest.
+        storage_options: They go to fsspec.
+    """
     store = open_store(dest, storage_options)
     return Dataset(store, require_snapshot(store, snapshot))
 
@@ -166,9 +177,34 @@ def write(
     return Dataset(store, require_snapshot(store, write_tiles(tiles, store, like, settings)))
 
 
+def _with_keywords(settings: Mapping[str, Setting]) -> Callable[[F], F]:
+    """Spells `**settings` out for `help` and for completion, from their one declaration."""
+
+    def describe(function: F) -> F:
+        signature, kind = inspect.signature(function), inspect.Parameter.KEYWORD_ONLY
+        *named, _ = signature.parameters.values()
+        named += (inspect.Parameter(name, kind, default=None) for name in settings)
+        vars(function)["__signature__"] = signature.replace(parameters=named)
+        function.__doc__ = inspect.cleandoc(function.__doc__ or "") + "".join(
+            f"\n    {name}: {each.help}" + f" [{each.default}]" * (each.default not in (None, ()))
+            for name, each in settings.items()
+        )
+        return function
+
+    return describe
+
+
+@_with_keywords(SETTINGS)
 def tile(source: Location, dest: Location, *, progress: bool = False, **settings: Any) -> "Outcome":
-    """Bring `dest` up to date with `source`. Keywords are the flags of `skytile tile`."""
-    from skytile.pipeline.job import job_from
+    """Bring `dest` up to date with `source`. Keywords are the flags of `skytile tile`.
+
+    A setting that is left out is as the dataset remembers it, or else as in brackets.
+
+    Args:
+        source: The flights: a path or an fsspec URL.
+        dest: The dataset, likewise.
+        progress: Show a progress bar.
+    """
     from skytile.pipeline.run import run
 
     return run(job_from({"source": source, "dest": dest, **settings}), bar if progress else silent)
