@@ -49,6 +49,7 @@ def test_a_selection_is_a_dataset_of_the_tiles_that_match(data, conditions, hold
     assert some.sources["source"].to_pylist() == sorted({tile.record.source for tile in expected})
     objects = {(tile.record.source, i) for tile in expected for i in tile.record.objects.id}
     assert sum(split.objects for split in some.snapshot.counts.splits.values()) == len(objects)
+    assert not some.snapshot.counts.lost.keys() - data.snapshot.counts.lost.keys()
     assert next(tile for tile in data if not holds(tile)).key not in some
     assert some.snapshot.shards_digest != data.snapshot.shards_digest
 
@@ -132,5 +133,7 @@ def test_a_twentieth_of_the_tiles_costs_under_15_percent_of_the_bytes(s3, proxy,
     rows = np.random.default_rng(0).permutation(len(data)) < len(data) / 20
     tiles = list(data.select(where=rows))
     assert sum(len(tile.data) for tile in tiles) < sum(proxy.replied)
-    assert sum(proxy.replied) < 0.15 * data.snapshot.counts.bytes
+    share = sum(proxy.replied) / data.snapshot.counts.bytes
+    print(f"{shard_format}: {len(tiles)} of {len(data)} tiles, {share:.1%} of the bytes")
+    assert share < 0.15
     assert tiles == [tile for tile, chosen in zip(data, rows, strict=True) if chosen]

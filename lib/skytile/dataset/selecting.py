@@ -22,7 +22,6 @@ from skytile.storage import Store
 Names: TypeAlias = str | Iterable[str] | pa.Array | pa.ChunkedArray
 Condition: TypeAlias = pc.Expression | Iterable[bool] | pa.Array | pa.ChunkedArray
 
-_NOT_SELECTED = "in tiles that were not selected"
 _NAMES_SHOWN = 10
 
 
@@ -107,10 +106,11 @@ def narrowed(store: Store, snapshot: Snapshot, mask: Bools, chosen: pa.Table) ->
         "tiles": tuple(shard.manifest for shard in shards),
         "sources": tuple(sources),
         "set_aside": {},
+        "split_remarks": (),
         "overlap": None,  # What it measured is true only of the whole dataset.
         "masks": masks,
     }
     selection = Selection(**structs.asdict(snapshot) | parts)
     sized = [structs.replace(shard, bytes=chosen_bytes(selection, shard)) for shard in shards]
-    rows = retallied(joined(list(sources.values()), LIGHT), tallies_of(chosen), _NOT_SELECTED)
+    rows = retallied(joined(list(sources.values()), LIGHT), tallies_of(chosen))
     return structs.replace(selection, counts=count(rows, sized, snapshot.classes))

@@ -59,15 +59,15 @@ def with_columns(table: pa.Table, schema: pa.Schema, **columns: Any) -> pa.Table
     return table
 
 
-def retallied(sources: pa.Table, tallies: Tallies, reason: str) -> pa.Table:
+def retallied(sources: pa.Table, tallies: Tallies, reason: str | None = None) -> pa.Table:
     """Rows of the sources manifest, as if the tallied tiles were all. Objects that this leaves in
-    no tile are counted as lost for `reason`."""
+    no tile are lost for `reason`, or without one are not counted."""
     paths = sources["source"].to_pylist()
     tally = [tallies.get(path, []) for path in paths]
     listed = np.array([sum(count for *_, count in each) for each in tally], np.int64)
     had = pc.subtract(sources["objects"], sources["lost"]).to_numpy()
     losses = [dict(each or ()) for each in sources["lost_by_reason"].to_pylist()]
-    for row in np.flatnonzero(had > listed):
+    for row in np.flatnonzero(had > listed) if reason else ():
         losses[row][reason] = losses[row].get(reason, 0) + int(had[row] - listed[row])
     lost = np.array([sum(each.values()) for each in losses], np.int64)
     return with_columns(

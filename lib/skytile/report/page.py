@@ -15,6 +15,7 @@ from skytile.core.progress import Progress, silent
 from skytile.core.text import percent, printable
 from skytile.dataset.losses import nothing_was_lost
 from skytile.dataset.reader import Reader
+from skytile.dataset.selection import Selection
 from skytile.report.census import take_census
 from skytile.report.changes import changes
 from skytile.report.class_table import class_rows
@@ -47,7 +48,9 @@ def write_report(
     source: str | None = None,
     source_options: Mapping[str, Any] | None = None,
     progress: Progress = silent,
+    tiles: int | None = None,
 ) -> Report:
+    """`tiles` is how many to show, in place of a few from each split."""
     # No file of a dataset or a flight has such a name, so none can be overwritten by a slip.
     if not os.fspath(out).lower().endswith((".html", ".htm")):
         raise UsageError(f"--out is {os.fspath(out)!r}; use a file name that ends in .html")
@@ -90,7 +93,8 @@ def write_report(
         resolution=scales,
         scatter=scatter(census, recipe.tile, overlap),
         classes=class_rows(data.snapshot, census),
-        tiles=gallery(data),
+        tiles=gallery(data, tiles, progress),
+        is_selection=isinstance(data.snapshot, Selection),
         example=example,
         changes=changed,
         incomparable=incomparable,
