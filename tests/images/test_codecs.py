@@ -76,20 +76,21 @@ def chunk(kind, body):
     return len(body).to_bytes(4) + kind + body + zlib.crc32(kind + body).to_bytes(4)
 
 
-def png_of_noise(bands=3, dtype=np.uint8, filters=5, rows=150, between=b""):
+def png_of_noise(bands=3, dtype=np.uint8, filters=5, height=150, spare_rows=0, between=b""):
     """Any bytes are a picture. Each row has its own filter, and the stream is in two chunks."""
     rng, size = np.random.default_rng(0), np.dtype(dtype).itemsize
-    filtered = rng.integers(0, 256, (rows, 1 + 131 * bands * size), np.uint8)
-    filtered[:, 0] = rng.integers(0, filters, rows)
+    filtered = rng.integers(0, 256, (height + spare_rows, 1 + 131 * bands * size), np.uint8)
+    filtered[:, 0] = rng.integers(0, filters, len(filtered))
     stream = zlib.compress(filtered.tobytes(), 1)
-    head = struct.pack(">IIBB3x", 131, 150, 8 * size, {1: 0, 2: 4, 3: 2, 4: 6}[bands])
+    head = struct.pack(">IIBB3x", 131, height, 8 * size, {1: 0, 2: 4, 3: 2, 4: 6}[bands])
     pixels = chunk(b"IDAT", stream[:99]) + between + chunk(b"IDAT", stream[99:])
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", head) + pixels + chunk(b"IEND", b"")
 
 
+@pytest.mark.parametrize("height", [150, 151])
 @pytest.mark.parametrize(("bands", "dtype"), LAYOUTS)
-def test_every_filter_is_undone_as_libpng_does(bands, dtype, monkeypatch):
-    data = png_of_noise(bands, dtype)
+def test_every_filter_is_undone_as_libpng_does(bands, dtype, height, monkeypatch):
+    data = png_of_noise(bands, dtype, height=height)
     expected = imagecodecs.png_decode(data)
     monkeypatch.setattr(imagecodecs, "png_decode", None)
     decoded = decode(data)
@@ -97,18 +98,24 @@ def test_every_filter_is_undone_as_libpng_does(bands, dtype, monkeypatch):
     assert np.array_equal(decoded, expected)
 
 
+@pytest.mark.parametrize("shape", [(1, 20_000), (20_001, 1), (7000, 3)])
+def test_a_single_row_or_column_comes_back(shape):
+    pixels = photograph(3, np.uint8, *shape)
+    assert np.array_equal(decode(png.encode(pixels, b"")), pixels)
+
+
 def test_what_only_libpng_takes_is_still_read():
     pixels = photograph(3, np.uint8)
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, "PNG", transparency=(1, 2, 3))
     assert np.array_equal(decode(file.getvalue()), pixels)
-    spare_rows = png_of_noise(rows=151)
+    spare_rows = png_of_noise(spare_rows=1)
     assert np.array_equal(decode(spare_rows), imagecodecs.png_decode(spare_rows))
 
 
 DAMAGED = {
     "an unknown filter": png_of_noise(filters=6),
-    "too few rows": png_of_noise(rows=149),
+    "too few rows": png_of_noise(spare_rows=-1),
     "a chunk among the pixels": png_of_noise(between=chunk(b"tEXt", b"a\0b")),
     "a wrong checksum": png_of_noise()[:-16] + bytes(4) + png_of_noise()[-12:],
     "cut short": png_of_noise()[:-2000],

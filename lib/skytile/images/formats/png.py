@@ -88,7 +88,7 @@ def encode(pixels: Pixels, profile: bytes) -> bytes:
 
 
 def _decode_plain(data: bytes, metadata: dict[bytes, bytes]) -> Pixels | None:
-    """Twice as fast as libpng. None for a small, unusual or damaged file, which is left to that."""
+    """Faster than libpng. None for a small, unusual or damaged file, which is left to that."""
     width, height, depth, colour_type = _LAYOUT.unpack_from(metadata[b"IHDR"])
     if (
         width * height < _LEAST_PLAIN_PIXELS
@@ -99,20 +99,17 @@ def _decode_plain(data: bytes, metadata: dict[bytes, bytes]) -> Pixels | None:
         or not (stream := _checked_stream(data))
     ):
         return None
-    from skytile.images.formats.png_filters import SLACK, unfilter
+    from skytile.images.formats.png_filters import unfiltered
+
+    def inflate(out: memoryview) -> int:
+        with suppress(imagecodecs.DeflateError):
+            return len(imagecodecs.deflate_decode(stream, out=out))  # type: ignore[arg-type]
+        return 0
 
     pixel_bytes = _BANDS[colour_type] * depth // 8
-    row_bytes = width * pixel_bytes
-    buffer = np.empty(row_bytes + height * (1 + row_bytes) + 2 * SLACK, np.uint8)
-    buffer[:row_bytes] = 0
-    rows = buffer[row_bytes + SLACK : -SLACK].data
-    try:
-        inflated = len(imagecodecs.deflate_decode(stream, out=rows))
-    except imagecodecs.DeflateError:
+    if (rows := unfiltered(inflate, height, width * pixel_bytes, pixel_bytes)) is None:
         return None
-    if inflated < len(rows) or not unfilter(buffer, height, row_bytes, pixel_bytes):
-        return None
-    stored = buffer[row_bytes : (height + 1) * row_bytes].view(f">u{depth // 8}")
+    stored = rows.view(f">u{depth // 8}")
     return stored.astype(f"u{depth // 8}", copy=False).reshape(height, width, -1)
 
 

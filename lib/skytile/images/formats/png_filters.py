@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,20 +26,39 @@ from skytile.images.kernels.scratch import scratch
 if TYPE_CHECKING:
     from skytile.images.kernels.compiling import Memory
 
-SLACK = 8  # bytes that are moved at once, which is the most that a pixel takes
+_WORD = 8  # bytes that are moved at once, which is the most that a pixel takes
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 
 
 def filtered(rows: Bytes, pixel_bytes: int) -> Bytes:
     """Paeth's filter on every row. The result is good until this thread asks for another."""
     height, width = rows.shape
-    padded = scratch("png rows", (height + 1) * (SLACK + width + CHUNK), np.uint8)
+    padded = scratch("png rows", (height + 1) * (_WORD + width + CHUNK), np.uint8)
     padded = padded.reshape(height + 1, -1)
-    padded[0] = padded[:, :SLACK] = 0  # what lies above and to the left of the picture
-    padded[1:, SLACK:-CHUNK] = rows
+    padded[0] = padded[:, :_WORD] = 0  # what lies above and to the left of the picture
+    padded[1:, _WORD:-CHUNK] = rows
     out = scratch("png filtered", height * (1 + width) + CHUNK, np.uint8)
     _filter(padded, pixel_bytes, out)
     return out[:-CHUNK]
+
+
+def unfiltered(
+    fill: Callable[[memoryview], int], height: int, width: int, pixel_bytes: int
+) -> Bytes | None:
+    """Rows of `width` bytes, from the filtered rows that `fill` writes, returning their size.
+
+    None if some are missing or name no filter. They are undone in place, so the filtered rows start
+    far enough into the buffer that the picture, which follows a row of zeros, never overtakes them.
+    """
+    stride, size = width + _WORD, height * (1 + width)
+    start = 2 * stride + _WORD * (height + 1)
+    buffer = np.empty(start + size + 1 + stride, np.uint8)
+    buffer[:stride] = buffer[start + size :] = 0  # The latter pairs with an odd last row.
+    if fill(buffer[start : start + size].data) < size:
+        return None
+    if not _unfilter(buffer, start, height, width, pixel_bytes):
+        return None
+    return buffer[stride : (height + 1) * stride].reshape(height, stride)[:, :width]
 
 
 def _paeth(builder: Any, left: Any, above: Any, corner: Any) -> Any:
@@ -69,9 +89,9 @@ def _filter_chunk(
 @kernel
 def _filter(padded: Bytes, pixel_bytes: int, out: Bytes) -> None:
     stride = padded.shape[1]
-    width = stride - SLACK - CHUNK
+    width = stride - _WORD - CHUNK
     for row in range(len(padded) - 1):
-        at, to = (row + 1) * stride + SLACK, row * (1 + width)
+        at, to = (row + 1) * stride + _WORD, row * (1 + width)
         put(out, to, _PAETH)
         for done in range(0, width, CHUNK):
             _filter_chunk(padded, at + done, pixel_bytes, out, to + 1 + done)
@@ -102,20 +122,21 @@ def _predict(kind: int, left: int, above: int, corner: int) -> int:
 
 
 @kernel
-def unfilter(buffer: Bytes, height: int, width: int, pixel_bytes: int) -> bool:
-    """In place, for rows of `width` bytes. False if one names no filter.
-
-    `buffer` holds a row of zeros, SLACK, the filtered rows and SLACK again. The picture follows the
-    row of zeros.
-    """
-    for row in range(height):
-        at, to = width + SLACK + row * (1 + width), (row + 1) * width
-        kind, left, corner = get(buffer, at), 0, 0
-        if kind > _PAETH:
+def _unfilter(buffer: Bytes, start: int, height: int, width: int, pixel_bytes: int) -> bool:
+    """Two rows at once, since each pixel must wait for the one to its left."""
+    stride = width + _WORD
+    for row in range(0, height, 2):
+        at, to = start + row * (1 + width), (row + 1) * stride
+        kind, next_kind = get(buffer, at), get(buffer, at + 1 + width)
+        if max(kind, next_kind) > _PAETH:
             return False
+        corner = upper = lower = 0
         for done in range(0, width, pixel_bytes):
-            above = get_bytes(buffer, to - width + done)
-            left = _add_bytes(get_bytes(buffer, at + 1 + done), _predict(kind, left, above, corner))
-            put_bytes(buffer, to + done, left)
+            above, left = get_bytes(buffer, to - stride + done), upper
+            residuals = get_bytes(buffer, at + 1 + done), get_bytes(buffer, at + 2 + width + done)
+            upper = _add_bytes(residuals[0], _predict(kind, left, above, corner))
+            lower = _add_bytes(residuals[1], _predict(next_kind, lower, upper, left))
+            put_bytes(buffer, to + done, upper)
+            put_bytes(buffer, to + stride + done, lower)
             corner = above
     return True
