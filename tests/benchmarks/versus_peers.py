@@ -10,10 +10,12 @@ import shutil
 import subprocess
 import sys
 from functools import cache, partial
+from io import BytesIO
 from pathlib import Path
 
-from corpus import flights, real_frames, resaved
+from corpus import flights, real_frames, resaved, upright_size
 from harness import EVERY_WINDOW, SCRATCH, best, header, real_data, row, run_cases, tiled, timed
+from PIL import Image
 
 from support.flights import ROOT
 
@@ -71,13 +73,23 @@ def frames():
         )
 
 
-def resaved_case(name, count, kind, *flags, suffix="jpg", **options):
+def upright():
+    frames = [
+        data for data in real_frames() if upright_size(data) == Image.open(BytesIO(data)).size
+    ]
+    with flights(frames, 500) as source:
+        compare("500 upright real frames", source)
+
+
+def resaved_case(name, count, kind, *flags, suffix="jpg", peers_write=None, **options):
+    """The peers write tiles of the sources' kind, unless `peers_write` names another suffix."""
     with flights(resaved(kind, **options), count, suffix) as source:
-        compare(f"{count} {name}", source, *flags, suffix=suffix)
+        compare(f"{count} {name}", source, *flags, suffix=peers_write or suffix)
 
 
 CASES = {
     "frames": frames,
+    "upright": upright,
     "3600": partial(
         resaved_case,
         "of 3600x2700, 4:2:2",
@@ -96,6 +108,18 @@ CASES = {
         resaved_case, "progressive JPEG", 100, "JPEG", progressive=True, quality=92
     ),
     "png": partial(resaved_case, "PNG", 40, "PNG", suffix="png"),
+    "png-against-jpeg": partial(
+        resaved_case, "PNG, peers writing JPEG", 40, "PNG", suffix="png", peers_write="jpg"
+    ),
+    "png-to-jpeg": partial(
+        resaved_case,
+        "PNG, all writing JPEG",
+        40,
+        "PNG",
+        "--codec=jpeg",
+        suffix="png",
+        peers_write="jpg",
+    ),
     "tiff": partial(
         resaved_case, "LZW TIFF", 40, "TIFF", "--codec=tiff", suffix="tif", compression="tiff_lzw"
     ),

@@ -103,7 +103,7 @@ def _decode_plain(data: bytes, metadata: dict[bytes, bytes]) -> Pixels | None:
 
     def inflate(out: memoryview) -> int:
         with suppress(imagecodecs.DeflateError):
-            return len(imagecodecs.deflate_decode(stream, out=out))  # type: ignore[arg-type]
+            return len(imagecodecs.deflate_decode(stream, out=out))
         return 0
 
     pixel_bytes = _BANDS[colour_type] * depth // 8
