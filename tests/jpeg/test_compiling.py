@@ -1,5 +1,6 @@
 """The compiled code's cache, on a fresh copy of the package."""
 
+import math
 import os
 import shutil
 import subprocess
@@ -122,8 +123,8 @@ def test_a_kernel_that_needs_numba_at_run_time_works_but_is_not_cached(tmp_path,
 
     @kernel
     def measures(table: np.ndarray, offset: int) -> tuple[int, int, int]:
-        return len(table), table.shape[1], table.size + offset
+        return len(table), table.shape[1], table.size + offset + int(math.exp(len(table)))
 
     assert allocates(9) == 4
-    assert measures(np.zeros((2, 5), np.uint8), -30) == (2, 5, -20)
+    assert measures(np.zeros((2, 5), np.uint8), -30) == (2, 5, -13)
     assert [path.name.partition("-")[0] for path in tmp_path.rglob("*.kernel")] == ["measures"]

@@ -171,7 +171,8 @@ def _object_code(assembly: str, symbol: str) -> bytes | None:
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(3))
     builder.getModulePassManager().run(module, builder)
     needed = [e.name for e in (*module.functions, *module.global_variables) if e.is_declaration]
-    if not all(name.startswith("llvm.") for name in needed):
+    c_library = ctypes.CDLL(None)  # what every process has, such as `sqrt`
+    if not all(name.startswith("llvm.") or hasattr(c_library, name) for name in needed):
         return None
     return bytes(machine.emit_object(module))
 
