@@ -1,4 +1,4 @@
-"""Our own Deflate and PNG filters, against zlib, libpng, libtiff and Pillow."""
+"""Our own Deflate, LZW and PNG filters, against zlib, libpng, libtiff and Pillow."""
 
 import io
 import os
@@ -10,6 +10,7 @@ import zlib
 import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from skytile.core.errors import BadFileError
@@ -126,6 +127,46 @@ DAMAGED = {
 def test_damage_is_reported(name):
     with pytest.raises(BadFileError, match="damaged"):
         decode(DAMAGED[name])
+
+
+def lzw_tiff(pixels, **options):
+    file = io.BytesIO()
+    options |= {"compression": "lzw", "photometric": "rgb"}
+    tifffile.imwrite(file, pixels, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("dtype", ["u1", "<u2", ">u2"])
+@pytest.mark.parametrize("predictor", [False, True])
+@pytest.mark.parametrize("rows", [1, 50, 400])
+def test_lzw_strips_are_decoded(dtype, predictor, rows, monkeypatch):
+    pixels = photograph(3, dtype)
+    pixels[100:200] = 7  # whose strings are long, and each made of the last
+    order = ">" if dtype == ">u2" else "<"
+    data = lzw_tiff(pixels, predictor=predictor, rowsperstrip=rows, byteorder=order)
+    monkeypatch.setattr(imagecodecs, "tiff_decode", None)
+    assert np.array_equal(decode(data), pixels)
+
+
+def test_changed_lzw_gives_what_libtiff_gives_or_is_damage():
+    file, rng = io.BytesIO(), np.random.default_rng(0)
+    Image.fromarray(photograph(3, np.uint8, 130, 130) // 8).save(
+        file, "TIFF", compression="tiff_lzw"
+    )
+    outcomes = []
+    for _ in range(200):
+        data = bytearray(file.getvalue())
+        data[rng.integers(8, len(data) - 400)] = rng.integers(256)
+        try:
+            expected = imagecodecs.tiff_decode(data)
+        except imagecodecs.TiffError:
+            with pytest.raises(BadFileError, match="damaged"):
+                decode(data)
+            outcomes.append("damaged")
+        else:
+            assert np.array_equal(decode(data), expected)
+            outcomes.append("decoded")
+    assert min(outcomes.count("damaged"), outcomes.count("decoded")) > 20
 
 
 def test_the_kernels_stay_within_bounds():

@@ -7,7 +7,7 @@ from typing import Self
 
 import imagecodecs
 import numpy as np
-from tifffile import COMPRESSION, PHOTOMETRIC, TiffPage
+from tifffile import COMPRESSION, PHOTOMETRIC, PREDICTOR, TiffPage
 
 from skytile.core.arrays import Ints
 from skytile.core.blob import Blob
@@ -19,6 +19,7 @@ from skytile.images.pictures import Pixels
 MAX_BLOCKS = 4_000_000
 REQUEST_BYTES = 16 << 20
 GAP_BYTES = 256 << 10  # cheaper to fetch and discard than to ask again
+_LEAST_KERNEL_PIXELS = 128 * 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,8 +76,8 @@ class Blocks:
         )
 
     @property
-    def _suits_libtiff(self) -> bool:
-        """It decodes LZW twice as fast, but takes only a whole file."""
+    def _is_plain_lzw(self) -> bool:
+        """Decoded whole, that is at least twice as fast as block by block."""
         page = self.page
         return (
             (page.index, page.compression, page.shaped[0]) == (0, COMPRESSION.LZW, 1)
@@ -88,7 +89,7 @@ class Blocks:
     def read(self, xyxy: Ints, fill: float) -> list[Pixels]:
         """(height, width, samples) for each box. A block is decoded once, however many need it."""
         boxes = xyxy.tolist()
-        if boxes == [[0, 0, self.page.imagewidth, self.page.imagelength]] and self._suits_libtiff:
+        if boxes == [[0, 0, self.page.imagewidth, self.page.imagelength]] and self._is_plain_lzw:
             return [self._decode_whole()]
         samples = self.page.samplesperpixel
         parts = [np.empty((y1 - y0, x1 - x0, samples), self.page.dtype) for x0, y0, x1, y1 in boxes]
@@ -138,10 +139,37 @@ class Blocks:
 
     def _decode_whole(self) -> Pixels:
         data = self.blob.read()
+        if (pixels := self._decode_strips(data)) is not None:
+            return pixels
         with damage_reported():
             pixels = np.atleast_3d(imagecodecs.tiff_decode(data))
         if (pixels.shape, pixels.dtype) != (self.page.shaped[2:], self.page.dtype):
             raise damaged("the TIFF's tags contradict each other")
+        return pixels
+
+    def _decode_strips(self, data: bytes) -> Pixels | None:
+        """Faster than libtiff. None for a small, unusual or damaged file, which is left to that."""
+        page = self.page
+        height, width, samples = page.shaped[2:]
+        if (
+            height * width < _LEAST_KERNEL_PIXELS
+            or page.is_tiled
+            or page.fillorder != 1
+            or page.predictor not in (PREDICTOR.NONE, PREDICTOR.HORIZONTAL)
+            or page.photometric == PHOTOMETRIC.YCBCR
+        ):
+            return None
+        from skytile.images.formats.lzw import decode_strips
+
+        stored = np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
+        rows = np.diff([*range(0, height, self.size[1]), height])
+        sizes = rows * width * samples * stored.itemsize
+        decoded = decode_strips(data, self.offsets.ravel(), self.lengths.ravel(), sizes)
+        if decoded is None:
+            return None
+        pixels = decoded.view(stored).astype(page.dtype, copy=False).reshape(height, width, samples)
+        if page.predictor == PREDICTOR.HORIZONTAL:
+            imagecodecs.delta_decode(pixels, axis=1, out=pixels)
         return pixels
 
     def _decode(self, data: bytes, index: int) -> Pixels:
