@@ -9,7 +9,8 @@ import tifffile
 
 from skytile.core.blob import MemoryBlob
 from skytile.core.errors import BadFileError, SkytileError, StorageError
-from skytile.images import Encoding, blanks, cut, decode, probe, read_rgb, working_bytes
+from skytile.images import Encoding, cut, decode, probe, read_rgb, working_bytes
+from skytile.images import nodata as nodata_mask
 from skytile.images.formats import tiff as tiff_format
 from skytile.images.formats import tiff_blocks
 from support.pictures import WatchedBlob, geotiff, mean_error, saved, scene, tiff, tiles_of
@@ -38,7 +39,7 @@ def by_window(monkeypatch):
     monkeypatch.setattr(tiff_format, "WINDOWED_BYTES", 0)
     monkeypatch.setattr(tiff_blocks, "REQUEST_BYTES", 100_000)
     monkeypatch.setattr(tiff_blocks, "GAP_BYTES", 100)
-    monkeypatch.setattr(blanks, "SMALL_FILE_BYTES", 0)
+    monkeypatch.setattr(nodata_mask, "SMALL_FILE_BYTES", 0)
 
 
 def gdal_open(data):
