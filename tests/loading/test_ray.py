@@ -121,6 +121,15 @@ def test_filtered_tiles_keep_their_columns_gain_new_ones_and_count_what_was_left
     assert counts.lost["left out of what skytile.write was given"] > 0
 
 
+def test_a_selection_goes_from_bucket_to_bucket(data, s3):
+    bucket = s3.new_bucket()
+    s3.files.put(data.store.url, f"{bucket}/all", recursive=True)
+    cars = skytile.open(f"{bucket}/all", storage_options=s3.options).select(classes="car")
+    skytile.write(cars.ray(decode=False), f"{bucket}/cars", like=cars, storage_options=s3.options)
+    expected = {key: tile for key, tile in contents(data.store.url).items() if key in cars}
+    assert contents(f"{bucket}/cars") == expected != contents(data.store.url)
+
+
 def test_every_job_opens_it(written, tmp_path):
     dest = written.store.url
     assert result("verify", dest)["ok"]

@@ -92,6 +92,7 @@ PIPELINES = {
         lambda: v2.Compose([v2.RandomCrop(70), v2.Pad(30), v2.RandomRotation(30)]),
         True,
     ),
+    "v2 modules": (lambda: torch.nn.Sequential(v2.RandomCrop(70), v2.SanitizeKeyPoints()), True),
     "v2 sanitized": (
         lambda: v2.Compose([v2.RandomCrop(70), v2.SanitizeBoundingBoxes(20)]),
         True,
@@ -101,7 +102,7 @@ PIPELINES = {
         "silently",
     ),
     "A flips": (
-        lambda: (A := albumentations()).Compose([A.HorizontalFlip(), A.VerticalFlip(), A.D4()]),
+        lambda: (A := albumentations()).ReplayCompose([A.HorizontalFlip(), A.D4()]),
         False,
     ),
     "A resize": (lambda: albumentations().Resize(150, 120), False),

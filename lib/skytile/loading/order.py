@@ -16,7 +16,7 @@ from skytile.core.errors import UsageError
 from skytile.dataset.snapshot import Shard
 
 BUFFER_BYTES = 64 << 20
-# A block is one ranged read. Parquet is read by whole row groups, so short blocks waste more.
+# A block is one ranged read. Parquet keeps records by row group, so short blocks waste more.
 _BLOCK_BYTES = {"tar": 4 << 20, "parquet": 16 << 20}
 # Neighbours show the same few sources, so a small split is cut finer.
 _BLOCKS_PER_RANK = 256

@@ -27,6 +27,7 @@ class AlbumentationsPipeline:
         transform = copy.deepcopy(transform)  # Composing it again changes it.
         if not isinstance(transform, albumentations.Compose):
             transform = albumentations.Compose([transform])
+        transform.set_deterministic(False)  # A ReplayCompose's steps would look for its log.
         asked = getattr(transform.processors.get("bboxes"), "params", None)
         filters = {name: getattr(asked, name) for name in _FILTERS if hasattr(asked, name)}
         self._chance = transform.p

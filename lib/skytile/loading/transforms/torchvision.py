@@ -48,10 +48,10 @@ class TorchvisionPipeline:
 
 
 def _flattened(transform: Any) -> Iterator[Any]:
-    if type(transform) is v2.Compose:
-        for step in transform.transforms:
+    if type(transform) in (v2.Compose, torch.nn.Sequential):
+        for step in getattr(transform, "transforms", transform):
             yield from _flattened(step)
-    else:
+    elif not isinstance(transform, v2.SanitizeKeyPoints):  # That is done after every step anyway.
         yield transform
 
 
