@@ -102,7 +102,14 @@ def _fit(values: Sequence[Any]) -> bool:
     return all(isinstance(value, Tensor) and value.dtype == values[0].dtype for value in values)
 
 
+class _PackedWhenPickled(list[dict[str, Any]]):
+    """It arrives as a plain list. Pickling tv_tensors one by one is slow."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (PackedTargets.unpacked, (PackedTargets.of(self),)) if self else (list, ())
+
+
 def collate(samples: Sequence[Sample]) -> Batch:
     """A list of images and a list of targets, as torchvision's detectors take them."""
     images, targets = zip(*samples, strict=True)
-    return list(images), PackedTargets.of(targets).unpacked()
+    return list(images), (_PackedWhenPickled if get_worker_info() else list)(targets)
