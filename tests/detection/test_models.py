@@ -156,6 +156,18 @@ def test_any_model_is_evaluated(tmp_path):
     assert (code, "knows cow, and the dataset has none" in err) == (2, True)
 
 
+def test_points_are_scored_by_distance(tmp_path):
+    pytest.importorskip("hotcoco")
+    table = b"image,x,y,label\na.png,25,32,cow\na.png,200,250,cow\n"
+    put(tmp_path / "in", {"test/a.png": squares.png(squares.BOXES[:1]), "test/points.csv": table})
+    skytile.tile(tmp_path / "in", tmp_path / "tiles")
+    command = "evaluate", squares.MODEL, tmp_path / "tiles"
+    points = result(*command)["points"]
+    assert (points["precision"], points["recall"], points["count_error"]) == (1, 0.5, -1)
+    assert result(*command, "--radius=4")["points"]["recall"] == 0
+    assert ["cow", "2", "1", "1.000", "0.500", "-1"] in map(str.split, job(*command)[1].split("\n"))
+
+
 FUNCTIONS = b"""
 def few(images): return []
 def pairs(images): return [([], []) for _ in images]

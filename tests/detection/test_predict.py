@@ -77,6 +77,23 @@ def test_gsd_resizes_images_and_answers_in_their_own_pixels(tmp_path):
     assert (sizes, pq.read_table(found)["xmax"].to_pylist()) == ({(150, 200, 3)}, [30])
 
 
+def test_frames_of_a_video_are_taken_and_known_again(tmp_path):
+    pytest.importorskip("av")
+    from support import videos
+
+    def model(images):
+        return [([[0, 0, 9, 9]], [1], [str(videos.number_in(image))]) for image in images]
+
+    model.version = 1
+    put(tmp_path / "in", {"a.mp4": videos.counting(40), "bad.mp4": b"no video"})
+    done = skytile.predict(model, tmp_path / "in", tmp_path / "a.parquet", pictures=tmp_path / "b")
+    rows = pq.read_table(tmp_path / "a.parquet", columns=["source", "class"]).to_pylist()
+    assert [[*row.values()] for row in rows] == [["a.mp4#000000", "0"], ["a.mp4#000030", "30"]]
+    assert list(done.set_aside) == ["bad.mp4#000000"]
+    done = skytile.predict(model, tmp_path / "in", tmp_path / "a.parquet", video_every="500ms")
+    assert (done.images, done.new_images) == (3, 1)
+
+
 def test_a_second_run_does_only_what_is_new_and_equals_a_fresh_one(place, log):
     put(f"{place}/in", frames(3))
     command = ["predict", LOGGED, f"{place}/in", "--out", f"{place}/a.csv", "--tile=128"]

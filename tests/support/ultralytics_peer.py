@@ -2,8 +2,8 @@
 
     ultralytics_peer.py FOLDER SIDE IMAGE,IMAGE... NAME[+nms]...
 
-Each network comes from its yaml, with seeded weights that are scaled until about 20 anchors in a
-window score over 0.25. It leaves NAME.pt, NAME.onnx, and NAME.json with each image's boxes.
+Each network comes from its yaml, with seeded weights that are scaled until about 20 anchors in an
+image's sample score over 0.25. It leaves NAME.pt, NAME.onnx, and NAME.json with each image's boxes.
 """
 
 import json
@@ -21,7 +21,7 @@ from ultralytics import YOLO
 from ultralytics.data.augment import LetterBox
 
 
-def calibrated(name, sample):
+def calibrated(name, sample, images):
     torch.manual_seed(0)
     model = YOLO(f"{name}.yaml")
     network, head = model.model, model.model.model[-1]
@@ -38,7 +38,7 @@ def calibrated(name, sample):
         network.train()(sample)
         for layer, out in logits.items():
             best = (out - layer.bias[:, None, None]).amax(1).flatten()
-            best = best.sort(descending=True).values[:: len(sample)]
+            best = best.sort(descending=True).values[::images]
             gain = 3.6 / (best[7] - best[40])
             layer.weight *= gain
             layer.bias.fill_(-1.1 - gain * best[7])
@@ -49,12 +49,18 @@ def calibrated(name, sample):
 def main(folder, side, images, *names):
     torch.set_num_threads(1)
     side, images = int(side), images.split(",")
-    crops = [np.array(Image.open(image).convert("RGB"))[:side, :side] for image in images]
+    pictures = [np.array(Image.open(image).convert("RGB")) for image in images]
+    crops = [
+        picture[top : top + side, left : left + side]
+        for picture in pictures
+        for top in range(0, picture.shape[0], 3 * side // 2)
+        for left in range(0, picture.shape[1], 3 * side // 2)
+    ]
     padded = np.stack([LetterBox(side)(image=crop) for crop in crops])
     sample = torch.from_numpy(padded).permute(0, 3, 1, 2) / 255
     for name in names:
         file = Path(folder, f"{name}.pt")
-        calibrated(name.partition("+")[0], sample).save(file)
+        calibrated(name.partition("+")[0], sample, len(images)).save(file)
         options = {"imgsz": side} | ({"nms": True} if "+nms" in name else {})
         options |= {"nms": False} if "+end" in name else {}
         shutil.move(

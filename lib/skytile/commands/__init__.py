@@ -20,6 +20,7 @@ JOBS = (
     "report",
     "audit",
     "export",
+    "untile",
     "train",
     "predict",
     "evaluate",

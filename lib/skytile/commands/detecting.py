@@ -30,11 +30,12 @@ def model_options(*left_out: str) -> Decorator:
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
         def command(**flags: Any) -> Any:
-            given = {name: value for name in settings if (value := flags.pop(name)) is not None}
+            values = {name: flags.pop(f"model_{name}") for name in settings}
+            given = {name: value for name, value in values.items() if value is not None}
             return function(options=Options(**given), **flags)
 
         for name, each in reversed(settings.items()):
-            command = flag(name, each)(command)  # type: ignore[assignment]
+            command = flag(name, each, f"model_{name}")(command)  # type: ignore[assignment]
         return command
 
     return decorate

@@ -4,7 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from skytile.commands.detecting import MODEL_HELP, model_options, run_option, share_text
+from skytile.commands.detecting import (
+    MODEL_HELP,
+    NumberRange,
+    model_options,
+    run_option,
+    share_text,
+)
 from skytile.commands.options import (
     dest_option,
     json_option,
@@ -20,6 +26,7 @@ from skytile.core.text import first_few
 from skytile.detection.settings import Options
 
 if TYPE_CHECKING:
+    from skytile.detection.point_scoring import PointScores
     from skytile.detection.scoring import Scores
 
 
@@ -31,6 +38,12 @@ if TYPE_CHECKING:
 )
 @click.option("--only-with-objects", is_flag=True, help="Leave out sources that hold no object.")
 @click.option("--plot", metavar="FILE.png", help="For the plot of AP by area.  [in a RUN]")
+@click.option(
+    "--radius",
+    type=NumberRange(0, min_open=True),
+    metavar="PX",
+    help="How near a point a detection must be.  [half the point's box]",
+)
 @model_options()
 @snapshot_option
 @moved_source_option
@@ -44,6 +57,7 @@ def command(
     split: str,
     only_with_objects: bool,
     plot: str | None,
+    radius: float | None,
     options: Options,
     snapshot: int | str | None,
     source: str | None,
@@ -63,6 +77,7 @@ def command(
     with extra("evaluate"):
         from skytile.detection.evaluation import detect_on, held_out, plot_name
         from skytile.detection.plots import by_area_png
+        from skytile.detection.point_scoring import score_points
         from skytile.detection.scoring import score
 
     split, mode = SPLIT_SPELLINGS[split], options.mode
@@ -74,7 +89,9 @@ def command(
         store.check_output()
     parts = held_out(data, split, only_with_objects)
     sources = data.source_store(source, source_option)
-    scores = score(detect_on(model, options, parts, sources, data.classes, bar), data.classes)
+    images = detect_on(model, options, parts, sources, data.classes, bar)
+    scores = score(images, data.classes)
+    points = score_points(images, data.classes, radius, options.confident_score)
 
     title = (
         f"AP50 {share_text(scores.ap50)}, AP50:95 {share_text(scores.ap)} on "
@@ -84,12 +101,19 @@ def command(
     present = [kind for kind, each in scores.by_class.items() if each.count]
     unknown = [kind for kind in present if model.classes and kind not in model.classes]
     lines, plotted = [f"{title}.", "", *_tables(scores)], store and store.url_of(name)
+    if points:
+        lines += [
+            f"Points, against scores of {options.confident_score} or more:",
+            *_by_distance(points),
+            "",
+        ]
     if unknown:
         lines.append(f"Classes that the model never knew count as 0: {first_few(unknown)}.")
     if store:
         store.write(name, by_area_png(scores, title))
         lines.append(f"Plot: {plotted}")
-    show(result | asdict(scores) | {"plot": plotted, "unknown_classes": unknown}, lines, as_json)
+    more = {"points": points and asdict(points), "plot": plotted, "unknown_classes": unknown}
+    show(result | asdict(scores) | more, lines, as_json)
 
 
 def _tables(scores: "Scores") -> Iterator[str]:
@@ -100,3 +124,18 @@ def _tables(scores: "Scores") -> Iterator[str]:
         ]
         yield from table([(heading, "objects", "AP50", "AP50:95"), *rows])
         yield ""
+
+
+def _by_distance(points: "PointScores") -> list[str]:
+    rows = [
+        (
+            name,
+            each.count,
+            each.found,
+            share_text(each.precision),
+            share_text(each.recall),
+            f"{each.count_error:+,}",
+        )
+        for name, each in points.by_class.items()
+    ]
+    return table([("class", "points", "found", "precision", "recall", "error in count"), *rows])

@@ -17,7 +17,7 @@ from skytile.core.settings import (
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def flag(name: str, setting: Setting, **options: Any) -> Decorator:
+def flag(name: str, setting: Setting, *names: str, **options: Any) -> Decorator:
     """Its value is as typed, and None or () if the flag is not given."""
     kind, spelling = setting.kind, flag_of(name)
     if kind is SWITCH:
@@ -26,7 +26,7 @@ def flag(name: str, setting: Setting, **options: Any) -> Decorator:
     default = "" if setting.default in (None, ()) else f"  [{setting.default}]"
     text = f"{setting.help}{' Repeatable.' if kind.repeatable else ''}{default}"
     return click.option(
-        spelling, metavar=kind.metavar, multiple=kind.repeatable, help=text, **options
+        spelling, *names, metavar=kind.metavar, multiple=kind.repeatable, help=text, **options
     )
 
 

@@ -8,7 +8,7 @@ from skytile.commands.detecting import MODEL_HELP, model_options, run_option
 from skytile.commands.options import json_option, source_option
 from skytile.commands.output import counted, show, table
 from skytile.core.progress import bar
-from skytile.detection.settings import Options
+from skytile.detection.settings import VIDEO_EVERY, Options
 
 if TYPE_CHECKING:
     from skytile.detection.prediction import Predicted
@@ -30,6 +30,7 @@ _CLASSES_SHOWN = 20  # with more, those that were never found are left out
 )
 @click.option("--fresh", is_flag=True, help="Do again the images that earlier runs have done.")
 @click.option("--count/--no-count", default=True, help="Join the sightings of each object.  [on]")
+@click.option("--video-every", metavar="TIME", help=f"Take a frame this often.  [{VIDEO_EVERY}]")
 @model_options()
 @source_option
 @run_option

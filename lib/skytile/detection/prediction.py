@@ -2,9 +2,8 @@
 
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import partial
 from posixpath import splitext
 from typing import Any
 
@@ -13,13 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skytile import __version__
-from skytile.core.blob import Blob
 from skytile.core.errors import SkytileError, UsageError
 from skytile.core.hashing import digest
 from skytile.core.notices import grouped
 from skytile.core.progress import Progress, silent
 from skytile.core.recipe import Recipe
-from skytile.core.settings import settings_in
+from skytile.core.settings import INTERVAL, settings_in
 from skytile.core.threads import map_ahead
 from skytile.detection import pictures
 from skytile.detection.counting import description_of
@@ -29,10 +27,11 @@ from skytile.detection.journal import Journal
 from skytile.detection.models import Model, open_model
 from skytile.detection.objects import classes_of
 from skytile.detection.results import ROWS, WRITERS, Ids
-from skytile.detection.settings import Options
+from skytile.detection.settings import VIDEO_EVERY, Options
 from skytile.labels import flight_of
+from skytile.pipeline.frames import sampled_frames, with_frames
 from skytile.pipeline.scan import Listing, list_flights
-from skytile.storage import Location, Store, StoredBlob, file_at, open_store, spelt_out
+from skytile.storage import Location, Store, file_at, open_store, spelt_out
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +43,7 @@ class Request:
     pictures: Location | None = None
     fresh: bool = False
     count: bool = True
+    video_every: str | float | None = None
     source_option: Mapping[str, Any] = field(default_factory=dict)
     run_option: Mapping[str, Any] = field(default_factory=dict)
 
@@ -85,9 +85,11 @@ def predict(
     journal = Journal(store, name)
     # As `tile` would list them, less what is in a RUN.
     own = model.run.store if model.run else open_store(request.out, request.run_option)
-    listing = list_flights(
-        spelt_out(request.images), request.source_option, Recipe(), own, "IMAGES"
-    )
+    images = spelt_out(request.images)
+    listing = list_flights(images, request.source_option, Recipe(), own, "IMAGES", with_videos=True)
+    if listing.videos:
+        every_s = INTERVAL.read("video_every", request.video_every or VIDEO_EVERY)
+        listing = with_frames(listing, sampled_frames(listing, listing.videos, every_s))
     drawn = open_store(request.pictures, request.run_option) if request.pictures else None
     if request.fresh:
         journal.keep_only([])
@@ -151,6 +153,12 @@ def _in_sequence(flights: Iterable[pa.Table]) -> Iterator[pa.Table]:
         yield table.set_column(ROWS.names.index("object"), "object", objects).cast(ROWS)
 
 
+def _telemetry(listing: Listing, path: str) -> str | None:
+    """The stamp of the file that gives a video's frame its position."""
+    file = listing.subtitles(path)
+    return listing.sidecars[file].stamp if file else None
+
+
 def _numbered(names: Sequence[str]) -> dict[str, int]:
     return {name: number for number, name in enumerate(names, 1)}
 
@@ -176,7 +184,14 @@ class _Job:
         version = model.version or secrets.token_hex()
         work = digest(__version__, version, model.classes, slicer.version, options.kept_score)
         self.keys = {
-            path: digest(work, listing.store.url_of(path), path, *entry)
+            path: digest(
+                work,
+                listing.store.url_of(path),
+                path,
+                entry.stamp,
+                entry.size,
+                _telemetry(listing, path),
+            )
             for path, entry in listing.images.items()
             if not path.endswith(pictures.SUFFIX)
         }
@@ -189,7 +204,7 @@ class _Job:
                 self._journal.put_image(self.keys[result.path], result)
             return result
 
-        inputs = [Input(path, self._opener(path)) for path in paths]
+        inputs = [Input(path, self._listing.blob(path)) for path in paths]
         results, failed = detect(self._model, self._slicer, inputs, self._options), []
         with self._progress("Detecting", len(paths), "images") as advance:
             for result in map_ahead(record, results, self._journal.requests_at_once):
@@ -200,9 +215,7 @@ class _Job:
     def finish_flights(self, paths: Sequence[str], drawn: Store | None) -> list[str]:
         """The journal's key for the table of each. One flight is in memory at a time."""
         journal, confident = self._journal, self._options.confident_score
-        finisher = Finisher(
-            confident, self._counts, self._model.classes, lambda path: self._opener(path)(), drawn
-        )
+        finisher = Finisher(confident, self._counts, self._model.classes, self._listing.blob, drawn)
         flights, keys = defaultdict(list), []
         for path in paths:
             flights[flight_of(path)].append(path)
@@ -217,7 +230,3 @@ class _Job:
                     journal.put_table(keys[-1], finisher.table(flight, images))
                 advance(1)
         return keys
-
-    def _opener(self, path: str) -> Callable[[], Blob]:
-        size, stamp, archived = self._listing.images[path]
-        return partial(StoredBlob, self._listing.store, path, max(size, 0), stamp, archived)

@@ -23,6 +23,7 @@ NMS_IOU = 0.65
 MIN_SCORE = 0.01
 # Unless --min-score says otherwise, what is counted, drawn or offered as a label scores this.
 CONFIDENT = 0.3
+VIDEO_EVERY = "1s"
 # Ray does not tell what its autoscaler can add, so a head says so with this resource.
 GPUS_TO_COME = "can_add_gpus"
 

@@ -1,5 +1,6 @@
-"""Folders that other trainers read. Tiles are copied, unless part of one must be blanked."""
+"""Folders that trainers and annotation tools read."""
 
+from skytile.export.choice import Choice
 from skytile.export.copying import Exported, export
 
-__all__ = ["Exported", "export"]
+__all__ = ["Choice", "Exported", "export"]

@@ -50,7 +50,7 @@ class Coco(Layout):
                 "licenses": [],
                 "categories": [
                     {"id": position, "name": name, "supercategory": ""}
-                    for position, name in enumerate(self.data.classes, 1)
+                    for position, name in enumerate(self.classes, 1)
                 ],
                 "images": self.rows.pop((path, "images")),
                 "annotations": self.rows.pop((path, "annotations"), []),
@@ -58,12 +58,14 @@ class Coco(Layout):
         )
 
     def add(self, split: str, tiles: Sequence[Copied]) -> None:
-        for name, record, _ in tiles:
+        for name, record, _, scores in tiles:
             image = {"file_name": name, "width": record.width, "height": record.height}
             place = {"source": record.source, "x": record.x, "y": record.y, "scale": record.scale}
             image_id = self._append(split, "images", image | place)
-            for annotation in self._annotations(split, record):
-                self._append(split, "annotations", {"image_id": image_id} | annotation)
+            for row, fields in enumerate(self._annotations(split, record)):
+                if scores and self.prelabels:
+                    fields |= {"score": scores[row], "model": self.prelabels.model}
+                self._append(split, "annotations", {"image_id": image_id} | fields)
 
     def _append(self, split: str, table: str, row: dict[str, Any]) -> int:
         self.last_ids[table] += 1
@@ -74,8 +76,11 @@ class Coco(Layout):
     def _annotations(self, split: str, record: Record) -> Iterator[dict[str, Any]]:
         objects, plain = record.objects, self.shapes == "boxes"
         outlines = [[] for _ in objects.bbox] if plain else outlines_of(record, self.shapes)
-        for box, category, outline in zip(objects.bbox, objects.category, outlines, strict=True):
-            yield _annotation(box, category, outline, crowd=False)
+        points = objects.point or [[] for _ in objects.bbox]
+        for box, category, outline, point in zip(
+            objects.bbox, objects.category, outlines, points, strict=True
+        ):
+            yield annotation(box, category, outline, crowd=False, point=point)
         if not record.ignored.bbox:
             return
         pieces = self._ignored.of(record)
@@ -83,7 +88,7 @@ class Coco(Layout):
         for box, own in zip(boxes, pieces.category.tolist(), strict=True):
             has_class = own >= 0 and self.data.classes[own] != _NO_CLASS
             for category in [own] if has_class else self._likeliest_classes(split, record):
-                yield _annotation(box, category, [] if plain else [rectangle(box)], crowd=True)
+                yield annotation(box, category, [] if plain else [rectangle(box)], crowd=True)
 
     def _likeliest_classes(self, split: str, record: Record) -> list[int]:
         """Of what a detector may find in this tile: the tile's own, then the split's commonest."""
@@ -104,11 +109,13 @@ def _path(split: str) -> str:
     return f"annotations/instances_{split}.json"
 
 
-def _annotation(box: list[float], category: int, outline: Outline, crowd: bool) -> dict[str, Any]:
+def annotation(
+    box: list[float], category: int, outline: Outline, crowd: bool, point: list[float] | None = None
+) -> dict[str, Any]:
     return {
         "category_id": category + 1,
         "bbox": box,
         "area": round(area_of(outline) or box[2] * box[3], DECIMALS),
         "iscrowd": int(crowd),
         "segmentation": outline,
-    }
+    } | ({"point": point} if point else {})

@@ -6,21 +6,29 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from skytile.core.errors import SkytileError, UsageError
+from skytile.core.errors import UsageError
 from skytile.core.progress import Progress, silent
 from skytile.core.recipe import SPLITS, UNLABELLED
 from skytile.core.threads import map_ahead, usable_cores
 from skytile.dataset.manifests import read_manifests
 from skytile.dataset.reader import Reader
 from skytile.dataset.snapshot import Shard, snapshot_numbers
+from skytile.export.choice import Choice, chosen
 from skytile.export.coco import Coco
+from skytile.export.cvat import Cvat
 from skytile.export.folder import Folder
+from skytile.export.label_studio import LabelStudio
 from skytile.export.layout import Copied, Layout
-from skytile.export.shapes import labelled_kinds
+from skytile.export.shapes import labelled_kinds, prelabelled_kinds
 from skytile.export.yolo import Yolo
 from skytile.storage import Store
 
-_LAYOUTS: dict[str, type[Yolo | Coco]] = {"yolo": Yolo, "coco": Coco}
+_LAYOUTS: dict[str, type[Layout]] = {
+    "yolo": Yolo,
+    "coco": Coco,
+    "cvat": Cvat,
+    "label-studio": LabelStudio,
+}
 _TILES_A_TASK = 256
 
 
@@ -33,6 +41,7 @@ class Exported:
     tiles: int
     splits: dict[str, int]  # tiles
     tiles_blanked: int
+    prelabels: int | None
     files_written: int
     files_removed: int
     remarks: list[str]
@@ -44,19 +53,22 @@ def export(
     folder_format: str,
     shapes: str | None = None,
     progress: Progress = silent,
+    choice: Choice | None = None,
 ) -> Exported:
     """Bring `out` up to date with a snapshot. By default, `shapes` is what most objects have."""
     _refuse_place(data, out)
-    # To a trainer, an image with no labels is background, so `unlabelled` stays behind.
-    shards = [shard for split in SPLITS for shard in data.shard_entries(split)]
-    if not shards:
-        raise SkytileError(f"{data.store.url} has no labelled tiles; add labels and tile it again")
+    folder = Folder(out)
+    data, prelabels, said = chosen(data, choice or Choice(), progress)
+    shards = [shard for split in (*SPLITS, UNLABELLED) for shard in data.shard_entries(split)]
     splits = {shard.split: data.snapshot.counts.splits[shard.split].tiles for shard in shards}
-    kinds = labelled_kinds(data)
+    offered = list(map(prelabels.offered, data.tiles["key"].to_pylist())) if prelabels else []
+    kinds = prelabelled_kinds(offered) if UNLABELLED in splits else labelled_kinds(data)
     shapes = shapes or max(kinds, key=kinds.__getitem__, default="boxes")
-    layout = _LAYOUTS[folder_format](data, list(splits), shapes, out.url)
+    guessed = sorted({name for found in offered for name in found.classes})
+    classes = list(dict.fromkeys([*data.classes, *guessed]))
+    layout = _LAYOUTS[folder_format](data, list(splits), shapes, out.url, classes, prelabels)
 
-    folder, indexes = Folder(out), layout.index_paths()
+    indexes = layout.index_paths()
     folder.claim({*indexes, *_tile_paths(data, shards, layout)}, indexes)
     tasks = [
         (shard, range(shard.tiles)[start : start + _TILES_A_TASK])
@@ -74,7 +86,7 @@ def export(
         folder.put(path, layout.index(path))
     folder.close()
 
-    remarks = [*layout.remarks(), *_on_blanking(blanked), *_left_behind(data, kinds, shapes)]
+    remarks = [*layout.remarks(), *said, *_on_blanking(blanked), *_left_behind(data, kinds, shapes)]
     return Exported(
         out=out.url,
         snapshot=data.snapshot.number,
@@ -83,6 +95,7 @@ def export(
         tiles=sum(splits.values()),
         splits=splits,
         tiles_blanked=blanked,
+        prelabels=kinds.total() if prelabels else None,
         files_written=len(folder.written),
         files_removed=len(folder.removed),
         remarks=[*remarks, *_strangers(folder)],
@@ -107,16 +120,14 @@ def _is_within(inner: str, outer: str) -> bool:
     return f"{inner}/".startswith(f"{outer}/")
 
 
-def _image_path(split: str, key: str, extension: str) -> str:
-    return f"images/{split}/{key}.{extension}"
-
-
 def _tile_paths(data: Reader, shards: Sequence[Shard], layout: Layout) -> Iterator[str]:
     """Every path that may be written. Only the shard says which extension each tile has."""
     tables = read_manifests(data.store, data.snapshot, [each.manifest for each in shards], ["key"])
     for shard, table in zip(shards, tables, strict=True):
         for key in table["key"].to_pylist():
-            yield from (_image_path(shard.split, key, each) for each in shard.extensions)
+            yield from (
+                layout.image_path(shard.split, f"{key}.{each}") for each in shard.extensions
+            )
             yield from layout.label_paths(shard.split, key)
 
 
@@ -126,13 +137,16 @@ def _copy(
     shard, positions = task
     copied = []
     for tile in data.read(shard, positions):
+        name, record, scores = f"{tile.key}.{tile.extension}", tile.record, None
+        if layout.prelabels:
+            record, scores = layout.prelabels.put_in(tile.key, record, layout.classes)
         # Labels first, so that a failure never leaves an image that looks like background.
         paths = layout.label_paths(shard.split, tile.key)
-        for path, content in zip(paths, layout.label_files(tile.record), strict=True):
+        for path, content in zip(paths, layout.label_files(shard.split, record), strict=False):
             folder.put(path, content)
         blanked = layout.blanked_image(tile)
-        folder.put(_image_path(shard.split, tile.key, tile.extension), blanked or tile.data)
-        copied.append(Copied(f"{tile.key}.{tile.extension}", tile.record, bool(blanked)))
+        folder.put(layout.image_path(shard.split, name), blanked or tile.data)
+        copied.append(Copied(name, record, bool(blanked), scores))
     return shard.split, copied
 
 
@@ -148,8 +162,6 @@ def _left_behind(data: Reader, kinds: Counter[str], shapes: str) -> Iterator[str
     for kind, count in kinds.items():
         if kind != shapes:
             yield f"Objects labelled as {kind} and written as {shapes} (see --shapes): {count:,}."
-    if tiles := sum(shard.tiles for shard in data.shard_entries(UNLABELLED)):
-        yield f"Unlabelled tiles left out, as a trainer would take them for background: {tiles:,}."
     if any("tif" in shard.extensions for shard in data.snapshot.shards):
         yield "Some tiles are TIFF, which few trainers read; `tile --codec jpeg` gives 8-bit ones."
 

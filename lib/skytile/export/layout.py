@@ -3,16 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from skytile.dataset.reader import Reader
 from skytile.dataset.sample import Record, Tile
+
+if TYPE_CHECKING:
+    from skytile.export.prelabels import Prelabels
 
 
 class Copied(NamedTuple):
     name: str  # of the image file
     record: Record
     is_blanked: bool
+    scores: Sequence[float] | None = None  # of the objects, where they are pre-labels
 
 
 @dataclass
@@ -21,6 +25,8 @@ class Layout(ABC):
     splits: Sequence[str]  # those that have tiles
     shapes: str
     url: str
+    classes: Sequence[str]  # the dataset's, and any others of the pre-labels
+    prelabels: "Prelabels | None"
 
     @abstractmethod
     def index_paths(self) -> list[str]:
@@ -34,11 +40,14 @@ class Layout(ABC):
     def add(self, split: str, tiles: Sequence[Copied]) -> None:
         """Called in the dataset's order, from one thread."""
 
+    def image_path(self, split: str, name: str) -> str:
+        return f"images/{split}/{name}"
+
     def label_paths(self, split: str, key: str) -> list[str]:
         return []
 
-    def label_files(self, record: Record) -> list[bytes]:
-        """One for each of `label_paths`. Called from many threads."""
+    def label_files(self, split: str, record: Record) -> list[bytes]:
+        """One for each of `label_paths`, or none. Called from many threads."""
         return []
 
     def blanked_image(self, tile: Tile) -> bytes | None:

@@ -1,6 +1,8 @@
 """A folder holds one kind of shape, whatever each object was labelled with."""
 
 from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +12,9 @@ from skytile.core.arrays import Bools, Floats
 from skytile.core.objects import Outline
 from skytile.dataset.manifests import read_manifest
 from skytile.dataset.reader import Reader
+
+if TYPE_CHECKING:
+    from skytile.detection.detections import Detections
 
 # The first wins a tie, as it loses the least.
 KINDS = ("polygons", "oriented", "boxes")
@@ -29,6 +34,13 @@ def labelled_kinds(data: Reader) -> Counter[str]:
         oriented = int(_cornered(table).sum() - (_cornered(both) & _outlined(both)).sum())
         objects = int((~pc.list_flatten(table["label_ignored"]).to_numpy()).sum())
         kinds.update(polygons=polygons, oriented=oriented, boxes=objects - polygons - oriented)
+    return +kinds
+
+
+def prelabelled_kinds(offered: Sequence["Detections"]) -> Counter[str]:
+    kinds = Counter[str]()
+    for found in offered:
+        kinds["boxes" if found.corners is None else "oriented"] += len(found)
     return +kinds
 
 

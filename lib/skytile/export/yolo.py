@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import yaml
 
+from skytile.core.recipe import UNLABELLED
 from skytile.dataset.sample import Record, Tile
 from skytile.dataset.shapes import outlines_of
 from skytile.export.ignored import IgnoredPieces
@@ -39,9 +40,9 @@ class Yolo(Layout):
             *(f"# {remark}" for remark in self._missing_splits()),
             *([f"path: {_quoted(self.url)}"] if path == _FOR_YOLOV5 else []),
             *(f"{split}: {folder}" for split, folder in folders.items()),
-            f"nc: {len(self.data.classes)}",
-            "names:" if self.data.classes else "names: {}",
-            *(f"  {i}: {_quoted(name)}" for i, name in enumerate(self.data.classes)),
+            f"nc: {len(self.classes)}",
+            "names:" if self.classes else "names: {}",
+            *(f"  {i}: {_quoted(name)}" for i, name in enumerate(self.classes)),
         ]
         return "".join(f"{line}\n" for line in lines).encode()
 
@@ -52,7 +53,9 @@ class Yolo(Layout):
     def label_paths(self, split: str, key: str) -> list[str]:
         return [f"labels/{split}/{key}.txt"]
 
-    def label_files(self, record: Record) -> list[bytes]:
+    def label_files(self, split: str, record: Record) -> list[bytes]:
+        if split == UNLABELLED and not record.objects.bbox:
+            return []  # An empty file would say that the tile is empty.
         if self.shapes == "boxes":
             rows = [[x + w / 2, y + h / 2, w, h] for x, y, w, h in record.objects.bbox]
         else:
@@ -82,6 +85,14 @@ class Yolo(Layout):
             yield f"Pieces below --min-visible, which are shown with no label: {self.slivers:,}."
 
     def _missing_splits(self) -> Iterator[str]:
+        if UNLABELLED in self.splits:
+            labels = (
+                f", and its labels are guesses of {_quoted(self.prelabels.model)}"
+                if self.prelabels
+                else ""
+            )
+            yield f"This folder is for annotation and not for training{labels}."
+            return
         if "train" not in self.splits:
             yield "The dataset has no train tiles, so this folder serves for validation only."
         if "val" not in self.splits and "test" in self.splits:

@@ -31,7 +31,7 @@ class Input(NamedTuple):
     """An image to detect in. It can be sent to a worker."""
 
     path: str
-    open: Callable[[], Blob]
+    blob: Blob | Callable[[], Blob]  # or what opens it, if that takes a request
     wanted: Grid | None = None  # windows are left out where this is all 0
 
 
@@ -119,7 +119,7 @@ class Slicer:
     def _pieces(self, image: Input) -> Iterator[_Piece]:
         count = 0
         try:
-            blob = image.open()
+            blob = image.blob() if callable(image.blob) else image.blob
             header = probe(blob)
             blob = blob if header.windowed else MemoryBlob(blob.read())
             description = self.describe(blob, header) if self.describe else b""
