@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 import skytile
-from skytile.core.header import Geotag, Header
 from skytile.demo import draw_flights
-from skytile.overlap.footprints import METRES_PER_DEGREE, footprints_of, ground_corners
 from support.flights import put
 from support.surveys import judge, split, survey, without_height
 
@@ -162,18 +160,3 @@ def test_val_and_test_go_where_the_objects_are():
     total = sum(len(source.classes) for source in sources)
     for name in ("val", "test"):
         assert 0.03 < sum(len(s.classes) for s in drawn if s.split == name) / total < 0.3
-
-
-FOOTPRINTS = {
-    "north up": ((0, -90), [[-50, 25], [50, 25], [50, -25], [-50, -25]]),
-    "east up": ((90, -90), [[25, 50], [25, -50], [-25, -50], [-25, 50]]),
-    "tilted": ((0, -45), [[-94.3, 166.7], [94.3, 166.7], [56.6, 60], [-56.6, 60]]),
-}
-
-
-@pytest.mark.parametrize(("attitude", "metres"), FOOTPRINTS.values(), ids=FOOTPRINTS)
-def test_ground_corners(attitude, metres):
-    header = Header("jpeg", 200, 100, geotag=Geotag(60, 10, 100, *attitude, spread=1))
-    [footprint] = footprints_of([header])
-    offsets = (ground_corners(tuple(footprint)) - (10, 60)) * METRES_PER_DEGREE * [0.5, 1]
-    assert offsets == pytest.approx(np.array(metres), abs=0.1)

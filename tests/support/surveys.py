@@ -139,8 +139,8 @@ def texture(seed, size, contrast=40):
 
 
 @cache
-def _land():
-    return texture(0, (3000, 3000))
+def _land(seed):
+    return texture(seed, (3000, 3000))
 
 
 def jpeg(image, **options):
@@ -149,13 +149,15 @@ def jpeg(image, **options):
     return file.getvalue()
 
 
-def write(shots, folder, *, geotags=True):
+def write(shots, folder, *, geotags=True, land=0):
     """Photographs of one land, from 250 m south-west of HOME to 950 m north-east, with labels."""
     to_land = np.array([[2.5, 0, 625], [0, -2.5, 2375], [0, 0, 1]])
     for shot in shots:
         header, matrix = shot.source.header, to_land @ shot.to_ground
         terms = (matrix / matrix[2, 2]).ravel()[:8]
-        image = _land().transform(header.size, Image.PERSPECTIVE, terms, Image.Resampling.BILINEAR)
+        image = _land(land).transform(
+            header.size, Image.PERSPECTIVE, terms, Image.Resampling.BILINEAR
+        )
         path = folder / shot.source.path
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(jpeg(image, **(tags_of(header.geotag) if geotags else {})))
@@ -254,3 +256,18 @@ def judge(shots, sources, **settings):
         leaks.append(shared.area / (ours.area or 1))
     shares = ({k: v / sum(each.values()) for k, v in each.items()} for each in (tiles, used))
     return Verdict(max(leaks), 1 - sum(tiles.values()) / total, *shares)
+
+
+def labelled_files(images):
+    """By name, with no suffix. Each has one object."""
+    files = {}
+    for name, image in images.items():
+        files |= {f"{name}.jpg": jpeg(image), f"{name}.txt": b"0 0.5 0.5 0.1 0.1\n"}
+    return files
+
+
+def video(name, scene, *, turn=0, frames=3, start_px=0, pan_px=2):
+    """Frames of 320 x 240 with no position, along a strip of land."""
+    land, lefts = texture(scene, (2500, 240)), (start_px + n * pan_px for n in range(frames))
+    views = (land.crop((left, 0, left + 320, 240)).rotate(turn, expand=True) for left in lefts)
+    return labelled_files({f"{name}/{n:02d}": view for n, view in enumerate(views)})

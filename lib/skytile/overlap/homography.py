@@ -84,15 +84,19 @@ def ransac(matches: Matches, least: int = LEAST_MATCHES) -> Alignment | None:
     inliers = agree[agree.sum(1).argmax()]
     if _distinct(source, target, inliers) < least:
         return None
-    bend = None
-    for slack in (8, 4, 3, 2, 1.5, 1):
-        if slack > 3 or np.count_nonzero(inliers) < _MATCHES_FOR_PERSPECTIVE:
+    bend, before = None, 0
+    for slack in (8, 4, 3, 3, 3, 3, 3, 2, 1):
+        count = int(np.count_nonzero(inliers))
+        # An oblique view's inliers spread outward over some steps, and other views' do not.
+        if slack == 3 and bend and count <= before:
+            continue
+        if slack > 3 or count < _MATCHES_FOR_PERSPECTIVE:
             matrix = _similarity(source[inliers], target[inliers])
         else:
             bend = bend or _perspective_fit(source, target, matrix, complex(source[inliers].mean()))
             matrix = bend(inliers)
         misses = abs(_project(matrix, source) - target)
-        inliers = misses < _TOLERANCE_PX * slack
+        inliers, before = misses < _TOLERANCE_PX * slack, count
         if np.count_nonzero(inliers) < least:
             return None
     count = _distinct(source, target, inliers)

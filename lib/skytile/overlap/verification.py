@@ -1,6 +1,6 @@
 """Whether two pictures show the same ground: a homography that the pixels themselves bear out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from skytile.overlap.keyframes import MOST_SHIFT, shift_of
 
 _LEAST_INLIERS = 6
 _AMPLE_INLIERS = 25  # among coarse keypoints, which spares matching the fine ones
-_TRIES = 3  # a logo, or the aircraft's legs, may outvote the ground
+_LEAST_SPREAD = 0.05  # of the side; inliers that lie closer may be on one car, or one sheep
+_STILL_PX = 1.5
+_TRIES = 2  # a caption, or the aircraft's shadow, may outvote the ground
 # The least agreement of detail. Unrelated pictures have 0, and forest from two sides about 0.3.
 _AGREEMENT, _AGREEMENT_IF_WEAK, _AGREEMENT_IF_UPRIGHT = 0.05, 0.2, 0.4
 # Two roads, or two hedges, can give a few inliers too. Such a match is given at least this error.
@@ -42,18 +44,27 @@ def verify(first: Description, second: Description) -> tuple[Floats, float] | No
     """The homography in unit coordinates, and its error as a share of the long side."""
     for count, least in ((COARSE, _AMPLE_INLIERS), (None, _LEAST_INLIERS)):
         matches = match_descriptors(first.features(count), second.features(count))
-        for _ in range(_TRIES):
-            if not (alignment := ransac(matches, least)):
-                break
+        for alignment, fitted in _alignments(matches, least):
             matrix = alignment.matrix * [*first.size, 1] / np.array([*second.size, 1])[:, None]
             agreement = _agreement(first, second, matrix)
-            if agreement > _agreement_needed(alignment, matches):
-                error = _error(alignment, matches, max(first.size))
+            is_spread = fitted[0, alignment.inliers].std() > _LEAST_SPREAD * max(first.size)
+            if is_spread and agreement > _agreement_needed(alignment, fitted):
+                error = _error(alignment, fitted, max(first.size))
                 is_sure = agreement > _SURE_AGREEMENT and error < _SURE_ERROR
                 is_sure |= alignment.matches >= _SURE_INLIERS
                 return matrix, error if is_sure else max(error, DOUBTFUL)
-            matches = matches[:, ~alignment.inliers]
     return None
+
+
+def _alignments(matches: Matches, least: int) -> Iterator[tuple[Alignment, Matches]]:
+    """Keypoints that have not moved are fitted apart, as a logo would bend the ground's fit."""
+    still = abs(matches[1] - matches[0]) < _STILL_PX
+    for some in sorted((matches[:, ~still], matches[:, still]), key=np.size, reverse=True):
+        for _ in range(_TRIES):
+            if not (alignment := ransac(some, least)):
+                break
+            yield alignment, some
+            some = some[:, ~alignment.inliers]
 
 
 def _agreement_needed(alignment: Alignment, matches: Matches) -> float:

@@ -9,7 +9,7 @@ from skytile.core.arrays import Floats, Ints
 from skytile.core.recipe import SPLITS, Recipe
 from skytile.core.source import ALL_WITHHELD
 from skytile.core.text import percent
-from skytile.overlap.footprints import KIND, RASTER
+from skytile.overlap.footprints import GUESS, KIND, RASTER
 from skytile.overlap.graph import Graph
 from skytile.splits.by_ground import Result, split_by_ground
 from skytile.splits.shares import (
@@ -31,6 +31,9 @@ _WHY_EMPTY = {
         "the windows. Fly more ground, or use a smaller --tile with --resplit."
     ),
 }
+_NO_HEIGHT = (
+    " If frames that state no height do not overlap, `--footprint METRES` tells their size."
+)
 _WHY_UNEVEN = "the groups of sources are too few or too large to come nearer to --split."
 
 
@@ -90,7 +93,7 @@ def _on_shares(before: Table, after: Table, recipe: Recipe) -> Iterator[str]:
     if not before.loose.any():
         yield f"The shares are now {_listed(totals)}."
     elif empty_splits(totals, shares):
-        yield _on_empty_splits(totals, int(after.in_use.sum()), recipe)
+        yield _on_empty_splits(after, recipe)
     elif recipe.split_by != "image" and not after.given.any():
         yield f"The shares are {_listed(totals)}: {_WHY_UNEVEN}"
 
@@ -100,13 +103,15 @@ def _listed(totals: Floats) -> str:
     return ", ".join(f"{name} {share:.0%}" for name, share in shares if share)
 
 
-def _on_empty_splits(totals: Floats, sources: int, recipe: Recipe) -> str:
+def _on_empty_splits(table: Table, recipe: Recipe) -> str:
+    totals = table.totals()
     if (filled := np.count_nonzero(totals)) == 1:
         result = f"Everything is in {SPLITS[totals.argmax()]}"
     else:
         result = f"There is no {SPLITS[((totals == 0) & (shares_of(recipe) > 0)).argmax()]} split"
-    if sources > filled:
-        return f"{result}: {_WHY_EMPTY.get(recipe.split_by, _TOO_FEW_UNITS)}"
+    if table.in_use.sum() > filled:
+        is_guess = recipe.split_by == "auto" and GUESS in table.footprints[:, KIND]
+        return f"{result}: {_WHY_EMPTY.get(recipe.split_by, _TOO_FEW_UNITS)}{_NO_HEIGHT * is_guess}"
     cause = "one source cannot be split" if filled == 1 else "there are fewer sources than splits"
     return f"{result}: {cause}. Add more labelled images."
 
