@@ -7,7 +7,9 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 import skytile
+from support.drawn import Pilot, Survey, stripped
 from support.flights import put, source_rows
+from support.leaks import TrueGeometry, judge
 from support.surveys import jpeg, labelled_files, texture, video
 
 SIZE = (320, 240)
@@ -144,3 +146,13 @@ def test_the_four_videos_of_cars(real_data, tmp_path):
         ("DJI_0013", "train"),
         ("DJI_0762", "val"),
     }
+
+
+@pytest.mark.parametrize("ground", ["faint", "crops"])
+def test_lines_that_hardly_match_one_another_do_not_leak(tmp_path, ground):
+    pilot = Pilot(np.random.default_rng(1), 70, (400, 300))
+    survey = Survey(stripped(pilot.survey(overlap=(0.6, 0.25))), tmp_path / "in", pilot, 1, ground)
+    skytile.tile(tmp_path / "in", tmp_path / "out", **survey.settings)
+    verdict = judge(skytile.open(tmp_path / "out"), TrueGeometry(survey))
+    assert verdict.leak < 0.02
+    assert verdict.tiles["val"] > 0.07

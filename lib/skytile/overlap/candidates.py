@@ -13,7 +13,8 @@ from skytile.overlap.graph import pair_keys
 _NEAREST = 10
 _TABLES, _NEIGHBOURS = 12, (1, 2)
 _MOST_BITS_APART = 9  # of 64
-_TURN_BINS = 8
+_TURN_BINS, _SHIFT_BIN = 6, 100  # the latter in 250ths of a side
+_STILL = 0xFFF
 
 
 def in_order(order: Ints) -> Ints:
@@ -39,7 +40,7 @@ def by_appearance(
 ) -> tuple[Ints, Ints, Bools]:
     """Pairs of `rows` with a wanted member, both ways round; their votes; and which are still.
 
-    A vote is two keypoints with like hashes, and only the votes for one turn count together.
+    A vote is two keypoints with like hashes, and only votes for about one pose count together.
     Keypoints that have not moved count apart, so that a logo does not crowd out the ground.
     """
     kept = [signatures[row] for row in rows.tolist()]
@@ -47,14 +48,24 @@ def by_appearance(
     counts = np.array([len(each) // SIGNATURE.itemsize for each in kept], np.int64)
     owner = np.repeat(np.arange(len(rows)), counts)
     ours, theirs = _like_hashes(keypoints["bits"].copy(), owner, wanted[rows][owner])
-    x, y, turn = (keypoints[name][ours] - keypoints[name][theirs] for name in ("x", "y", "turn"))
-    is_still = (x + 1 <= 2) & (y + 1 <= 2)  # bytes wrap around
-    bins = np.where(is_still, _TURN_BINS, (turn + 128 // _TURN_BINS) // (256 // _TURN_BINS))
-    keys, votes = np.unique((owner[ours] << 28 | owner[theirs]) << 4 | bins, return_counts=True)
-    first, second = keys >> 32, keys >> 4 & (1 << 28) - 1
+    bins = _pose_bins(keypoints[ours], keypoints[theirs])
+    keys, votes = np.unique((owner[ours] << 25 | owner[theirs]) << 12 | bins, return_counts=True)
+    keys, votes = keys[votes > 1], votes[votes > 1]
+    first, second = keys >> 37, keys >> 12 & (1 << 25) - 1
     order = np.argsort(-votes, kind="stable")
     pairs = rows[np.column_stack([first, second, second, first])[order]].reshape(-1, 2)
-    return pairs, votes[order].repeat(2), (keys[order] & 15 == _TURN_BINS).repeat(2)
+    return pairs, votes[order].repeat(2), (keys[order] & _STILL == _STILL).repeat(2)
+
+
+def _pose_bins(ours: NDArray[np.void], theirs: NDArray[np.void]) -> Ints:
+    """By the turn between two keypoints, and where that puts the first picture's centre."""
+    here, there = (each["x"] + np.complex64(1j) * each["y"] for each in (ours, theirs))
+    turn = (theirs["turn"] - ours["turn"]) / np.float32(256)  # bytes wrap around
+    scale = np.exp2((theirs["level"] - ours["level"]) / np.float32(2))
+    centre = np.round((there - here * scale * np.exp(2j * np.pi * turn)) / _SHIFT_BIN)
+    x, y = (each.astype(np.int64) & 15 for each in (centre.real, centre.imag))
+    bins = np.rint(turn * _TURN_BINS).astype(np.int64) % _TURN_BINS << 8 | x << 4 | y
+    return np.where(abs(there - here) < 2, _STILL, bins)
 
 
 def _like_hashes(bits: NDArray[np.uint64], owner: Ints, wanted: Bools) -> tuple[Ints, Ints]:

@@ -15,7 +15,7 @@ from skytile.images import read_small
 from skytile.overlap.features import Features, find_features
 from skytile.overlap.filters import Grey, blurred, grey_of, resized
 
-VERSION = 2  # of the stored form, and of all that goes into it
+VERSION = 3  # of the stored form, and of all that goes into it
 _PIXELS = 400 * 300
 _LEAST_PX = 320  # of the long side
 _FEATURES = 1000
@@ -25,8 +25,9 @@ HIDDEN = -128  # in the detail, where the picture is not shown
 _LEAST_KEYPOINTS, _LEAST_DETAIL = 30, 3  # the latter in eighths of a grey level
 
 KEYPOINT = np.dtype([("point", "<c8"), ("frame", "<c8"), ("descriptor", "i1", 32)])
-# What the index of appearances keeps of a keypoint. Its place and turn are in 256ths.
-SIGNATURE = np.dtype([("bits", "<u8"), ("x", "u1"), ("y", "u1"), ("turn", "u1")])
+# What the index of appearances keeps of a keypoint. Its place, from the centre, is in 250ths of
+# the long side, its turn in 256ths of a circle, and its level in half octaves.
+SIGNATURE = np.dtype([("bits", "<u8"), ("x", "i1"), ("y", "i1"), ("turn", "u1"), ("level", "i1")])
 
 
 def _basis() -> Grey:
@@ -100,8 +101,9 @@ class Description:
         coarse = self.features(COARSE)
         signatures = np.empty(len(coarse.points), SIGNATURE)
         signatures["bits"] = np.packbits(coarse.descriptors @ _HYPERPLANES > 0, 1).view("<u8")[:, 0]
-        signatures["x"] = coarse.points.real * 256 // self.size[0]
-        signatures["y"] = coarse.points.imag * 256 // self.size[1]
+        places = np.round((coarse.points - complex(*self.size) / 2) * 250 / max(self.size))
+        signatures["x"], signatures["y"] = places.real, places.imag
+        signatures["level"] = np.rint(2 * np.log2(abs(coarse.frames) * 400 / max(self.size)))
         signatures["turn"] = np.rint(np.angle(coarse.frames) * 128 / np.pi) % 256
         return signatures.tobytes()
 

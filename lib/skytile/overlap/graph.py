@@ -16,8 +16,10 @@ from skytile.core.groups import connect, least_of_each
 CORNERS = np.array([[0, 1, 1, 0], [0, 0, 1, 1], [1, 1, 1, 1]], np.float64)
 CENTRE = CORNERS.mean(1, keepdims=True)
 # Chains pass through pictures up to this many sides away, and so get around a gap in the matches.
-_REACH = 0.3
-_MOST_ERROR = 0.25  # a chain that is less exact says nothing
+REACH = 0.3
+# Where matches are few they go further, as out along one line of a survey and back along the next.
+_VISITS, _FARTHEST = 100, 12
+_MOST_ERROR, _USELESS_ERROR = 0.25, 1  # between these, a chain is a guess
 _AT_ONCE = 2048  # rows, which bounds the memory that chains take
 
 
@@ -94,6 +96,14 @@ class Graph:
     def components(self, count: int) -> Ints:
         return connect(np.arange(count), self.first, self.second)
 
+    def gaps(self) -> Floats:
+        """About how many sides lie between the two pictures."""
+        gaps = distance_outside(self.matrix, lattice(np.linspace(0, 1, 4))).min(1)
+        # One picture may lie between the other's probes. The adjugate serves as the inverse.
+        rows = self.matrix.transpose(1, 0, 2)
+        inverse = np.cross(rows[[1, 2, 0]], rows[[2, 0, 1]]).transpose(1, 2, 0)
+        return np.asarray(np.minimum(gaps, distance_outside(inverse, CENTRE)[:, 0]))
+
     def share_shown(self) -> Floats:
         """About how much of the smaller view the other shows."""
         inside = (distance_outside(each.matrix, probes(5)) == 0 for each in (self, self.reversed()))
@@ -127,34 +137,46 @@ def distance_outside(matrix: Floats, points: Floats) -> Floats:
     return np.asarray((np.maximum(abs(x - 0.5), abs(y - 0.5)) - 0.5).clip(0))
 
 
-def chained(graph: Graph, rows: Ints) -> Graph:
+def chained(graph: Graph, rows: Ints, *, everything: bool = False) -> Graph:
     """From each of these pictures to all that lie near it, by way of matched pairs.
 
     Most pairs that overlap are never tried, or too weak to match, and are known only in this way.
+    `everything` adds whatever else the chains passed through, however far off or inexact.
     """
     steps = graph.both_ways().ordered()
-    batches = np.split(rows, range(_AT_ONCE, len(rows), _AT_ONCE))
-    return Graph.joined([_breadth_first(steps, batch) for batch in batches])
+    batches = np.split(np.sort(rows), range(_AT_ONCE, len(rows), _AT_ONCE))
+    return Graph.joined([_breadth_first(steps, batch, everything) for batch in batches])
 
 
-def _breadth_first(steps: Graph, rows: Ints) -> Graph:
-    front, found = Graph.loops(rows), []
-    seen, seen_errors = rows << 32 | rows, np.zeros(len(rows))
-    outline = lattice(np.linspace(0, 1, 4))
+def _breadth_first(steps: Graph, rows: Ints, everything: bool) -> Graph:
+    front, found, step_errors = Graph.loops(rows), [], steps.error.sum(1)
+    seen, seen_errors, visits = rows << 32 | rows, np.zeros(len(rows)), np.zeros(len(rows))
+    gaps = np.zeros(len(rows))
     while len(front):
         way, step = steps.leaving(front.second)
-        keys = np.append(seen, front.first[way] << 32 | steps.second[step])
-        errors = np.hypot(front.error.sum(1)[way], steps.error.sum(1)[step])
+        keys = front.first[way] << 32 | steps.second[step]
+        # A step that is turned a little is further off for each side that it lies away.
+        errors = np.hypot(front.error.sum(1)[way], step_errors[step] * (1 + gaps[way]))
+        at = np.searchsorted(seen, keys).clip(max=len(seen) - 1)
         # A longer way to a picture counts only if it is much more exact.
-        errors = np.append(seen_errors, errors)
-        best = least_of_each(keys, np.append(seen_errors * 0.6, errors[len(seen) :]))
-        fresh = best[best >= len(seen)] - len(seen)
-        seen, seen_errors = keys[best], errors[best]
-        front = front[way[fresh]].then(steps[step[fresh]])
-        near = distance_outside(front.matrix, outline).min(1) < _REACH
-        near[~near] = distance_outside(front[~near].reversed().matrix, outline).min(1) < _REACH
-        front = front[near & front.is_measured]
-        found.append(front)
+        best = np.flatnonzero((seen[at] != keys) | (errors < 0.6 * seen_errors[at]))
+        best = best[least_of_each(keys[best], errors[best])]
+        at = np.searchsorted(seen, keys[best])
+        seen, seen_errors = (
+            np.insert(seen, at, keys[best]),
+            np.insert(seen_errors, at, errors[best]),
+        )
+
+        onward = steps[step[best]]
+        onward.error[:] *= 1 + gaps[way[best], None]
+        front = front[way[best]].then(onward)
+        front = front[front.error.sum(1) < _USELESS_ERROR]
+        gaps, start = front.gaps(), np.searchsorted(rows, front.first)
+        visits += np.bincount(start, minlength=len(rows))
+        is_near = gaps < REACH + front.error.sum(1)
+        found.append(front if everything else front[is_near & front.is_measured])
+        goes_on = is_near | ((visits[start] < _VISITS) & (gaps < _FARTHEST))
+        front, gaps = front[goes_on], gaps[goes_on]
     return _without_repeats(Graph.joined(found))
 
 

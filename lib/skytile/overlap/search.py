@@ -20,7 +20,7 @@ Verifier = Callable[[Ints], Graph]  # from (n, 2) rows to those of them that ove
 
 _ROUNDS = 8
 _EACH = 2  # pairs of each kind, for one picture in one round
-_SURE_VOTES = 4
+_SURE_VOTES = 6
 _EXACT_ENOUGH = 0.03  # a pair that a chain places this well needs no match of its own
 _LEAST_SHARED = 0.12  # of a picture, for a match to be likely
 _SPARE_PAIRS = 600  # tried on no evidence, which for a few videos is every pair
@@ -53,11 +53,15 @@ def find_pairs(pictures: Pictures, known: Graph, verify: Verifier) -> Graph:
         else:
             rows = np.unique(keyframes.second[[found.first, found.second]])
         near = chained(graph, rows)
-        expected, others = [search.untried(_loosely_placed(near))], []
+        groups, others = graph[graph.error.sum(1) < DOUBTFUL].components(len(is_key)), []
+        expected = [
+            search.untried(_loosely_placed(near)),
+            search.across_breaks(graph, groups, is_key),
+        ]
         if afresh:
             expected += search.nearby(near, is_key, is_new)
             others += search.look_alike(near, is_key, is_new)
-        others += search.bridges(graph.components(len(is_key)), is_key, is_new, afresh)
+        others += search.bridges(groups, is_key, is_new, afresh)
         if not len(found := search.try_pairs(np.vstack(expected), *others)):
             break
     return search.graph[np.arange(len(known), len(search.graph))]
@@ -94,6 +98,16 @@ class _Search:
         pairs = np.vstack([in_order(order[chosen[order]]) for order in self.orders])
         same_folder = self.folders[pairs[:, 0]] == self.folders[pairs[:, 1]]
         return np.asarray(pairs[self.pictures.is_new[pairs].any(1) & same_folder])
+
+    def across_breaks(self, graph: Graph, groups: Ints, is_key: Bools) -> Ints:
+        """Where one frame does not match the next, it may match what lies around that."""
+        pairs = self.neighbours_in_order(is_key)
+        pairs = pairs[groups[pairs[:, 0]] != groups[pairs[:, 1]]]
+        ours, theirs = np.vstack([pairs, pairs[:, ::-1]]).T
+        around = chained(graph, np.unique(theirs))
+        around = around[np.argsort(-around.share_shown(), kind="stable")].ordered()
+        at, pair = around.leaving(theirs)
+        return self.untried(np.column_stack([ours[at], around.second[pair]]))
 
     def nearby(self, near: Graph, is_key: Bools, is_new: Bools) -> list[Ints]:
         close = by_position(Outlines.of(self.pictures.footprints), np.flatnonzero(is_key), is_new)

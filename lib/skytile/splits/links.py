@@ -7,9 +7,10 @@ import numpy as np
 from skytile.core.arrays import Bools, Ints
 from skytile.core.groups import by_key, members
 from skytile.overlap.footprints import RASTER
-from skytile.overlap.graph import Graph, chained, pair_keys
+from skytile.overlap.graph import CENTRE, REACH, Graph, chained, mapped, pair_keys
 from skytile.overlap.poses import meeting, pairs_between
 from skytile.overlap.sequences import natural_order
+from skytile.overlap.verification import DOUBTFUL
 from skytile.splits.nodes import Nodes
 from skytile.splits.shares import NO_SPLIT, SEVERAL
 from skytile.splits.table import Table
@@ -17,6 +18,8 @@ from skytile.splits.table import Table
 # A homography's stated error held for nine points in ten on drawn surveys; the rest need room too.
 _CAUTION, _LEAST_MARGIN = 1.5, 0.002
 _LEAST_SEQUENCE = 3
+_MANY_LOST = 0.1
+_STEP_SIDES = 0.4  # from one frame of a survey to the next, at most
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,16 +36,18 @@ def links_of(nodes: Nodes, table: Table, main: int) -> Links:
     groups = nodes.graph.components(len(nodes))
     minor = nodes.active & (nodes.splits != main)
     is_mixed = known_splits(groups, np.where(nodes.active, nodes.splits, NO_SPLIT)) != nodes.splits
-    strays, presumed = _strays(nodes, table, groups)
-    rows = np.union1d(np.flatnonzero(minor & (is_mixed | nodes.loose)), presumed.second)
-    near = chained(nodes.graph, rows)
+    strays, presumed = _strays(nodes, table)
+    rows = np.flatnonzero(minor & (is_mixed | nodes.loose))
+    near = chained(nodes.graph, rows, everything=True)
     near = near[(near.first < near.second) | ~np.isin(near.second, rows)]
+
+    placed, near = near.keys[near.is_measured], near[near.gaps() < REACH + near.error.sum(1)]
 
     first, second = meeting(nodes.outlines, np.flatnonzero(minor), np.flatnonzero(nodes.active))
     exact = nodes.exact[first] & nodes.exact[second]
     rasters = (nodes.outlines.kind[first] == RASTER) & (nodes.outlines.kind[second] == RASTER)
     # Outlines that are not exact only fill in where pixels say nothing.
-    rough = ~exact & ~np.isin(pair_keys(first, second), near.keys)
+    rough = ~exact & ~np.isin(pair_keys(first, second), placed)
     # Within a component, pixels have placed the two apart, unless outlines that fit say otherwise.
     doubted = np.flatnonzero(rough & (groups[first] == groups[second]))
     outlined = pairs_between(nodes.outlines, first[doubted], second[doubted])
@@ -52,10 +57,6 @@ def links_of(nodes: Nodes, table: Table, main: int) -> Links:
         pairs_between(nodes.outlines, first[chosen], second[chosen])
         for chosen in (rasters, exact & ~rasters, rough)
     )
-    # A stray may show whatever the frames before and after it in the survey come near.
-    around = near.both_ways().ordered()
-    at, step = around.leaving(presumed.second)
-    further = Graph.anywhere(presumed.first[at], around.second[step])
     copies = nodes.graph[~nodes.graph.is_measured]
 
     def useful(*parts: Graph) -> Graph:
@@ -66,9 +67,9 @@ def links_of(nodes: Nodes, table: Table, main: int) -> Links:
         apart = (graph.first != graph.second) & ((ours != theirs) | (ours == NO_SPLIT))
         return graph[nodes.active[ends].all(1) & apart]
 
-    near = replace(near, error=near.error * _CAUTION + _LEAST_MARGIN)
-    guessed = useful(guessed, contradicted, presumed, further, copies)
-    return Links(useful(near, by_rasters), useful(stated), guessed, strays)
+    is_measured, near = near.is_measured, replace(near, error=near.error * _CAUTION + _LEAST_MARGIN)
+    guessed = useful(guessed, contradicted, presumed, copies, near[~is_measured])
+    return Links(useful(near[is_measured], by_rasters), useful(stated), guessed, strays)
 
 
 def known_splits(groups: Ints, splits: Ints) -> Ints:
@@ -79,33 +80,53 @@ def known_splits(groups: Ints, splits: Ints) -> Ints:
     return known[groups]
 
 
-def _strays(nodes: Nodes, table: Table, groups: Ints) -> tuple[Bools, Graph]:
+def _strays(nodes: Nodes, table: Table) -> tuple[Bools, Graph]:
     """The frames over a lake match nothing, which does not make them separate ground.
 
-    Where most frames of a sequence overlap another, any small component is taken to be such.
-    Those with no position are paired with the last frame before and the first after that is placed.
+    Where most frames of a sequence overlap another, its small components are taken to be such.
     """
-    is_live = nodes.active[: len(table)] & table.in_use
-    rows = np.flatnonzero(is_live)
+    groups = nodes.graph[nodes.graph.error.sum(1) < DOUBTFUL].components(len(nodes))
+    rows = np.flatnonzero(nodes.active[nodes.keyframe[: len(table)]] & table.in_use)
     order, follows = natural_order([table.paths[row] for row in rows.tolist()])
     rows, runs = rows[order], np.cumsum(~follows, dtype=np.int64)
     is_ordered = np.bincount(runs)[runs] >= _LEAST_SEQUENCE
     # Names that give no order leave only the flight to go by.
     sequence = by_key(np.where(is_ordered, runs, -1 - table.flights[rows]).tolist())
-    strays, pairs = np.zeros(len(nodes), bool), []
+    strays, tethers = np.zeros(len(nodes), bool), [np.empty((0, 5), np.int64)]
     for at in members(sequence, np.arange(len(rows))):
-        ours = rows[at]
+        ours = np.array(list(dict.fromkeys(nodes.keyframe[rows[at]].tolist())))
         _, component, counts = np.unique(groups[ours], return_inverse=True, return_counts=True)
         if 2 * counts[counts > 1].sum() <= len(ours):
             continue
-        lost = counts[component] <= counts.max() / 2 if is_ordered[at[0]] else counts[component] < 2
-        strays[ours[lost]] = ~nodes.exact[ours[lost]]
+        lost = counts[component] <= (counts.max() / 2 if is_ordered[at[0]] else 1)
+        # If matching fails so often, the gaps between large components prove nothing either.
+        if is_ordered[at[0]] and lost.mean() > _MANY_LOST:
+            lost = component != counts.argmax()
+        strays[ours[lost]] |= ~nodes.exact[ours[lost]]
         if is_ordered[at[0]]:
-            placed, adrift = (
-                np.flatnonzero(~lost),
-                np.flatnonzero(lost & ~nodes.outlines.placed[ours]),
-            )
-            for beside in np.searchsorted(placed, adrift) - [[1], [0]]:
-                anchors = placed[beside.clip(0, len(placed) - 1)]
-                pairs.append(Graph.anywhere(ours[adrift], ours[anchors]))
-    return strays, Graph.joined(pairs)
+            placed = np.flatnonzero(~lost)
+            adrift = np.flatnonzero(lost & ~nodes.outlines.placed[ours])
+            beside = placed[(np.searchsorted(placed, adrift) - [[1], [0]]).clip(0, len(placed) - 1)]
+            tethers.append(np.column_stack([ours[adrift], *ours[beside], *abs(beside - adrift)]))
+    return strays, _within_tethers(nodes.graph, np.vstack(tethers))
+
+
+def _within_tethers(graph: Graph, tethers: Ints) -> Graph:
+    """Each row is a stray, the placed frames before and after it, and its steps from each.
+
+    It may show whatever lies within so many steps of both, where their chains say where that is.
+    """
+    anchors = np.unique(tethers[:, 1:3])
+    around = Graph.joined(
+        [Graph.loops(anchors), chained(graph, anchors, everything=True)]
+    ).ordered()
+    x, y = (each[:, 0] - 0.5 for each in mapped(around.reversed().matrix, CENTRE))
+    sides = np.hypot(x, y) - around.error.sum(1)
+    keys, is_within = [], []
+    for anchor, steps in ((1, 3), (2, 4)):
+        at, pair = around.leaving(tethers[:, anchor])
+        keys.append(tethers[at, 0] << 32 | around.second[pair])
+        is_within.append(sides[pair] < 1 + _STEP_SIDES * tethers[at, steps])
+    every, within = np.concatenate(keys), np.concatenate(is_within)
+    pairs = np.setdiff1d(every[within], every[~within])
+    return Graph.anywhere(pairs >> 32, pairs & 0xFFFFFFFF)
