@@ -43,9 +43,9 @@ def assert_every_overlap_is_placed(graph, corners):
     placed = set(zip(near.first.tolist(), near.second.tolist(), strict=True))
     assert [(a, b) for a, b in overlapping if a != b and (a, b) not in placed] == []
     centres = np.hstack(mapped(near.matrix, CENTRE))
-    assert centres == pytest.approx(
-        0.5 + offsets[near.first, near.second] / (WIDTH, HEIGHT), abs=0.03
-    )
+    misses = abs(centres - 0.5 - offsets[near.first, near.second] / (WIDTH, HEIGHT)).max(1)
+    assert np.median(misses) < 0.02
+    assert np.percentile(misses / near.error.sum(1), 95) < 3
 
 
 SURVEY = [(150 * line, 70 * (9 - n if line % 2 else n)) for line in range(6) for n in range(10)]

@@ -115,9 +115,9 @@ def describe_file(blob: Blob, header: Header) -> Description:
     return describe(resized(grey, size) if grey.shape[1] > size[0] else grey)
 
 
-def describe(grey: Grey, shown: Bools | None = None, count: int = _FEATURES) -> Description:
+def describe(grey: Grey, shown: Bools | None = None) -> Description:
     """Of a picture that is small already, and of which only a part may be `shown`."""
-    features = find_features(grey, count, shown)
+    features = find_features(grey, _FEATURES, shown)
     keypoints = np.empty(len(features.points), KEYPOINT)
     keypoints["point"], keypoints["frame"] = features.points, features.frames
     keypoints["descriptor"] = np.rint(features.descriptors @ _BASIS - _TYPICAL).clip(-127, 127)

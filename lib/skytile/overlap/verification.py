@@ -100,4 +100,4 @@ def _error(alignment: Alignment, matches: Matches, side_px: int) -> float:
     points = points - points.mean()
     band_px = np.sqrt(max((abs(points) ** 2).mean() - abs((points**2).mean()), 2) / 2)
     leverage = side_px / band_px / np.sqrt(alignment.matches)
-    return float(misses[int(0.85 * len(misses))] * (1 + leverage) / side_px)
+    return float(max(misses[int(0.85 * len(misses))], _JITTER_PX) * (1 + leverage) / side_px)
