@@ -3,11 +3,15 @@
 import random
 import re
 
+import numpy as np
 import pytest
 
 from labels.folder import Folder
+from skytile.core.blob import MemoryBlob
 from skytile.core.errors import BadFileError
-from support.scenes import HEIGHT, POINT_SCENES, SCENES, WIDTH, scene
+from skytile.labels import LabelFile
+from skytile.labels.world_files import read_world_file
+from support.scenes import HEIGHT, POINT_SCENES, SCENES, WIDTH, brush, label_studio, region, scene
 
 ROUNDS = 150
 TOKENS = (
@@ -28,15 +32,35 @@ def mutated(data, chance):
     return data
 
 
+def _brush():
+    mask = np.zeros((HEIGHT, WIDTH), int)
+    mask[20:23, 10:12] = 1
+    return {"p.json": label_studio([region("brush", "car", rle=brush(mask))]).encode()}
+
+
+# Parsers that no scene reaches: the files, and the value of --columns.
+OTHERS = {
+    "by position": (
+        lambda: {"t.csv": b"a.jpg,1,2,30,40,car\n" * 3},
+        "image,xmin,ymin,xmax,ymax,class",
+    ),
+    "by heading": (lambda: {"t.csv": b"F;c;r\n" + b"a.jpg;10,5;20\n" * 3}, "image=F,x=c,y=r"),
+    "own columns": (lambda: {"a.txt": b"1 2 30 40 7\n" * 3}, "left,top,width,height,class"),
+    "unknown columns": (lambda: {"labels.csv": b"F,l,o,r,u,k\n" + b"a,1,2,30,40,7\n" * 3}, None),
+    "brush": (_brush, None),
+}
+
+
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("name", SCENES | POINT_SCENES)
+@pytest.mark.parametrize("name", SCENES | POINT_SCENES | OTHERS)
 def test_a_damaged_file_gives_labels_or_a_message(name):
-    image, files = scene(name)
+    write, columns = OTHERS.get(name, (None, None))
+    image, files = ("a.jpg", write()) if write else scene(name)
     chance = random.Random(name)
     messages = []
     for _ in range(ROUNDS // 5 if name.startswith(("shapefile", "geopackage")) else ROUNDS):
         path = chance.choice(list(files))
-        folder = Folder({**files, path: mutated(files[path], chance)}, [image])
+        folder = Folder({**files, path: mutated(files[path], chance)}, [image], columns=columns)
         try:
             labels = folder.labels()
         except BadFileError as error:
@@ -52,3 +76,17 @@ def test_a_damaged_file_gives_labels_or_a_message(name):
                 assert ((marked.points >= 0) & (marked.points < (WIDTH, HEIGHT))).all()
     assert messages
     assert all(message.startswith(tuple(files)) and len(message) < 500 for message in messages)
+
+
+def test_a_damaged_world_file_gives_a_transform_or_a_message():
+    chance, messages = random.Random(0), []
+    for _ in range(ROUNDS):
+        data = mutated(b"0.5\n0\n0\n-0.5\n733600.25\n3725099.75\n", chance)
+        try:
+            place = read_world_file(LabelFile("a.jgw", MemoryBlob(data)), None)
+        except BadFileError as error:
+            messages.append(str(error))
+        else:
+            assert np.isfinite(place.transform).all()
+    assert messages
+    assert all(message.startswith("a.jgw") for message in messages)

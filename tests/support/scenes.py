@@ -123,6 +123,18 @@ def label_studio(*annotations, image="/data/upload/7/3f9a01bc-a.jpg"):
     return json.dumps([{"id": 1, "annotations": listed, "data": {"image": image}}], indent=1)
 
 
+def brush(mask):
+    """As Label Studio packs it: a header, then runs of one value, or of values given singly."""
+    values = np.repeat(mask.ravel() * 255, 4)
+    bits = f"{len(values):032b}{7:05b}" + "".join(f"{size - 1:04b}" for size in (3, 4, 8, 16))
+    for run in np.split(values, np.flatnonzero(np.diff(values)) + 1):
+        for piece in np.split(run, range(2**16, len(run), 2**16)):
+            singly = len(piece) <= 8
+            bits += f"000{len(piece) - 1:03b}" if singly else f"111{len(piece) - 1:016b}"
+            bits += f"{piece[0]:08b}" * (len(piece) if singly else 1)
+    return [int(bits[start : start + 8].ljust(8, "0"), 2) for start in range(0, len(bits), 8)]
+
+
 def gis(name, layers, crs=GEOREFERENCE.crs):
     """The files of a shapefile or GeoPackage. Layers are shapely geometries, and any classes."""
     import shapely
