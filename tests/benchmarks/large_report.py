@@ -27,10 +27,10 @@ from skytile.dataset.layout import shard_path, sources_manifest_path
 from skytile.dataset.manifests import encode_manifest
 from skytile.dataset.shards import Checksum
 from skytile.dataset.snapshot import publish
-from skytile.dataset.source_rows import table_of
 from skytile.demo import draw_flights
 from skytile.images import decode
 from skytile.overlap.footprints import METRES_PER_DEGREE
+from support.tables import table_of
 
 FLIGHTS, FRAMES, OBJECTS, SITES = 1000, 22, 91, 8
 SPLITS = ["train"] * 8 + ["val", "test"]

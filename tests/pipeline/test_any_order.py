@@ -189,8 +189,8 @@ class Scheduled(RuleBasedStateMachine):
             tempfile.TemporaryDirectory() as folder,
             patch("skytile.pipeline.split.split_by_name", as_drawn(self.dest)),
             patch(
-                "skytile.core.duplicates._preference",
-                lambda s: rows[s.path]["status"] == "duplicate",
+                "skytile.pipeline.deduplicate._preference",
+                lambda s: rows[s.source.path]["status"] == "duplicate",
             ),
         ):
             skytile.tile(self.source, folder, **self.recipe | {"split_by": "image"})

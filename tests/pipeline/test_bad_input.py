@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 import skytile
-from skytile.pipeline import shard_maker
+from skytile.pipeline import cutting
 from support.flights import SMALL, contents, flight, picture, put, source_rows, tree, yolo
 
 GOOD = picture("north3")
@@ -141,7 +141,7 @@ def test_a_copy_takes_over_in_the_same_split(site):
 
 
 def test_a_source_that_changes_after_planning_is_read_again(site, monkeypatch):
-    make_shard = shard_maker.make_shard
+    write_shard = cutting.write_shard
     size = (200, 140)
     pending = [
         {"north/003.jpg": picture("new", size), "north/003.txt": yolo([(0, 1, 2, 9, 9)], size)}
@@ -150,9 +150,9 @@ def test_a_source_that_changes_after_planning_is_read_again(site, monkeypatch):
     def interfering(*arguments):
         if pending:
             site.put(pending.pop())
-        return make_shard(*arguments)
+        return write_shard(*arguments)
 
-    monkeypatch.setattr(shard_maker, "make_shard", interfering)
+    monkeypatch.setattr(cutting, "write_shard", interfering)
     assert site.tile(workers=1, split="train=1").snapshot == 1
     skytile.tile(site.source, site.dest.parent / "fresh", split="train=1", **SMALL)
     assert contents(site.dest) == contents(site.dest.parent / "fresh")

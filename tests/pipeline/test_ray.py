@@ -116,36 +116,100 @@ def test_a_dest_that_nodes_do_not_share_is_refused(cluster, bucket, tmp_path):
     assert not (tmp_path / "out/snapshots").exists()
 
 
-KILLING_TASKS = """
-import os, pathlib, signal, sys
+STEPS = """
+import os, pathlib, signal
+
+def is_first_time(name):
+    try:
+        pathlib.Path({folder!r}, name).touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+def fatal(tile):
+    if tile.record.source == "north/007.jpg" and is_first_time("killed"):
+        os.kill(os.getpid(), signal.SIGKILL)
+    if tile.record.source == "south/003.jpg" and is_first_time("out of memory"):
+        bytearray(1 << 60)
+    return tile.record.x > 0 and {{"brightness": tile.image.mean()}}
+"""
+
+
+def test_a_worker_that_is_killed_or_runs_out_of_memory_changes_no_byte(cluster, bucket, tmp_path):
+    (tmp_path / "steps.py").write_text(STEPS.format(folder=str(tmp_path)))
+    step = f"{tmp_path}/steps.py:fatal"
+    job = cluster.submit(*TILE, f"{bucket}/in", f"{bucket}/ray", *SMALL_FLAGS, "--step", step)
+    assert job.returncode == 0, job.stdout
+    assert {path.name for path in tmp_path.iterdir()} >= {"killed", "out of memory"}
+    skytile.tile(f"{bucket}/in", f"{bucket}/stepped", steps=[step], **SMALL)
+    assert tree(f"{bucket}/ray") == tree(f"{bucket}/stepped") != tree(f"{bucket}/local")
+    assert skytile.open(f"{bucket}/ray").snapshot.job.startswith("raysubmit_")
+
+
+ENGINE = """
+import os, signal, sys
 sys.path.insert(0, "lib")
+import pyarrow as pa
 from skytile.core.errors import SkytileError
 from skytile.core.progress import silent
-from skytile.pipeline import ray_engine
+from skytile.engines import Step, ray as on_ray
 
-def task(deaths, cores):
-    record = pathlib.Path(folder, str(deaths))
-    with record.open("a") as file:
+def dying(batch, cores):
+    with open(record, "a") as file:
         file.write("x")
-    if record.stat().st_size <= deaths:
-        os.kill(os.getpid(), signal.SIGKILL)
-    return deaths
+    os.kill(os.getpid(), signal.SIGKILL)
 
-folder, ray_engine._RETRIES = sys.argv[1], 1
-engine = ray_engine.RayEngine(0, silent)
-print(sorted(engine.run(task, [0, 1], [1, 1], "")))
+def slow(batch, cores):
+    import ray, time
+    time.sleep(3)
+    return pa.table({"memory": [ray.get_runtime_context().get_assigned_resources()["memory"]]})
+
+record, on_ray._RETRIES = sys.argv[1], 1
+engine, table = on_ray.RayEngine(0, silent), pa.table({"n": [1]})
+print(engine.map_rows(Step("slow", "", slow, memory_bytes=12_000_000), table).to_pylist())
 try:
-    list(engine.run(task, [99], [1], ""))
+    engine.map_rows(Step("dying", "", dying), table)
 except SkytileError as error:
     print(error)
 """
 
 
-def test_a_killed_worker_is_retried_but_not_for_ever(cluster, tmp_path):
-    job = cluster.submit("python", "-c", KILLING_TASKS, tmp_path)
-    assert "[(0, 0), (1, 1)]" in job.stdout, job.stdout
+def test_a_task_gets_its_memory_and_its_time_but_is_not_retried_for_ever(cluster, tmp_path):
+    impatient = {"env_vars": {"RAY_DATA_EXECUTION_NO_PROGRESS_TIMEOUT_S": "1"}}
+    options = ["--runtime-env-json", json.dumps(impatient)]
+    job = cluster.submit("python", "-c", ENGINE, tmp_path / "deaths", options=options)
+    assert "[{'memory': 12000000.0}]" in job.stdout, job.stdout
     assert "Ray could not finish a task" in job.stdout
-    assert [(tmp_path / name).read_text() for name in ("0", "1", "99")] == ["x", "xx", "xx"]
+    assert (tmp_path / "deaths").read_text() == "xx"
+
+
+OTHER_JOBS = """
+import sys
+sys.path.insert(0, "lib")
+import skytile
+from skytile.commands import main
+from skytile.storage import open_store
+
+def is_even(tile):
+    return tile.record.x % 2 == 0 and {"row_of_windows": tile.record.y // 100}
+
+source, dest = sys.argv[1:]
+skytile.tile(source, dest, steps=[is_even], tile=128)
+skytile.tile(source, dest, steps=[])
+open_store(dest).delete([skytile.open(dest).snapshot.shards[0].path])
+main(["verify", dest, "--repair"])
+"""
+
+
+def test_a_function_as_a_step_and_a_repair(cluster, bucket):
+    job = cluster.submit("python", "-c", OTHER_JOBS, f"{bucket}/in", f"{bucket}/ray")
+    assert "Repaired shards/" in job.stdout, job.stdout
+    assert "row_of_windows" in skytile.open(f"{bucket}/ray", 1).tiles.column_names
+    logs = "".join(
+        path.read_text() for path in cluster.folder.glob("session_latest/logs/ray-data/*.log")
+    )
+    for name in ("probe", "describe", "plan", "write", "verify"):
+        assert f"MapBatches({name})" in logs
 
 
 def test_a_node_that_dies_in_mid_job(nodes, relay, bucket):

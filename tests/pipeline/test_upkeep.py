@@ -10,10 +10,11 @@ from click.testing import CliRunner
 import skytile
 from skytile.commands import verify
 from skytile.core.progress import silent
+from skytile.dataset import commit
 from skytile.dataset.claims import SALT, Claim
 from skytile.dataset.prune import prune
 from skytile.dataset.verify import find_damage
-from skytile.pipeline import run
+from skytile.engines import LocalEngine
 from skytile.storage import open_store
 from skytile.storage.local import LocalStore
 from support.flights import contents, flight, picture, put, tree
@@ -96,7 +97,7 @@ def first(site):
 
 
 def test_prune_spares_a_run_in_progress(site, first, monkeypatch):
-    before_call(monkeypatch, run, "publish", lambda: prune(open_store(site.dest), 1))
+    before_call(monkeypatch, commit, "publish", lambda: prune(open_store(site.dest), 1))
     assert site.tile(tile=128).shards_written == 0  # it takes up the files of snapshot 1
     assert contents(site.dest) == first
 
@@ -169,7 +170,7 @@ def test_an_overtaken_run_builds_on_the_winner(site, monkeypatch):
 
     site.tile()
     site.put(flight("far", 3))
-    before_call(monkeypatch, run, "publish", overtake)
+    before_call(monkeypatch, commit, "publish", overtake)
     outcome = site.tile()
     assert (outcome.snapshot, outcome.sources) == (3, 29)
     assert contents(site.dest).items() > contents(site.dest, 2).items()
@@ -182,7 +183,7 @@ def test_a_lost_card_comes_back(site):
     assert not site.tile().changed
     assert (site.dest / "README.md").read_text() == card
     data = skytile.open(site.dest)
-    assert find_damage(data.store, data.snapshot, silent) == {}
+    assert find_damage(data.store, data.snapshot, LocalEngine(2, silent)) == {}
 
 
 def test_repair_does_not_publish_what_tile_would_refuse(site):

@@ -14,6 +14,7 @@ from PIL import Image
 import skytile
 from skytile.core.progress import silent
 from skytile.dataset.verify import find_damage
+from skytile.engines import LocalEngine
 from skytile.storage import open_store
 
 ROOT = Path(__file__).parents[2]
@@ -79,7 +80,7 @@ def tree(location):
 def contents(dest, snapshot=None):
     """Every tile by key: its split, image and record. The dataset must be whole."""
     data = skytile.open(dest, snapshot)
-    assert find_damage(data.store, data.snapshot, silent) == {}
+    assert find_damage(data.store, data.snapshot, LocalEngine(2, silent)) == {}
     tiles = [
         (tile.key, (shard.split, tile.data, msgspec.to_builtins(tile.record)))
         for shard in data.snapshot.shards

@@ -1,5 +1,7 @@
 """Planning without files: sources made of a size and boxes."""
 
+from dataclasses import replace
+
 from skytile.core.header import Header
 from skytile.core.objects import Labels, Objects
 from skytile.core.plan import plan_flight
@@ -11,9 +13,7 @@ from skytile.pipeline.samples import records_of
 def source(size, objects=(), split="train", path="a.jpg", **fields):
     objects = objects if isinstance(objects, Objects) else Objects.of(objects)
     labels = Labels(objects, ("cow",))
-    return Source(
-        path, "", 1, "", header=Header("jpeg", *size), labels=labels, split=split, **fields
-    )
+    return Source(path, size=1, header=Header("jpeg", *size), labels=labels, split=split, **fields)
 
 
 def planned(sources, **settings):
@@ -21,8 +21,14 @@ def planned(sources, **settings):
     recipe = recipe_from(settings)
     plans = plan_flight(sources, ["cow"], recipe)
     parts = [part for plan in plans for part in plan.parts]
-    records = [record for part in parts for record in records_of(part, recipe)]
-    return [plan.source for plan in plans], records
+    records = [record for part in parts for record in records_of(part)]
+    counted = [
+        replace(
+            p.source, status=p.status, reason=p.reason, tally=p.counts.tally, lost=p.counts.lost
+        )
+        for p in plans
+    ]
+    return counted, records
 
 
 def random_boxes(rng, size, count, longest):

@@ -13,6 +13,7 @@ from skytile.core.settings import (
     storage_help,
     variable_of,
 )
+from skytile.pipeline.job import SETTINGS
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -30,14 +31,23 @@ def flag(name: str, setting: Setting, *names: str, **options: Any) -> Decorator:
     )
 
 
-def storage_option(place: str) -> Decorator:
+def parsed_flag(name: str, setting: Setting) -> Decorator:
     """Its value is parsed, and falls back on the environment as that of `tile` does."""
-    name = f"{place.lower()}_option"
 
     def parsed(context: click.Context, option: click.Parameter, value: Any) -> Any:
-        return STORAGE_OPTIONS.read(name, value or variable_of(name) or ())
+        return setting.kind.read(name, value or variable_of(name) or setting.default)
 
-    return flag(name, Setting(STORAGE_OPTIONS, (), storage_help(place)), callback=parsed)
+    return flag(name, setting, callback=parsed)
+
+
+def storage_option(place: str) -> Decorator:
+    return parsed_flag(f"{place.lower()}_option", Setting(STORAGE_OPTIONS, (), storage_help(place)))
+
+
+def engine_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    for name in ("workers", "engine"):
+        function = parsed_flag(name, SETTINGS[name])(function)
+    return function
 
 
 def _snapshot(text: str) -> int | str:

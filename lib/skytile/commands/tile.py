@@ -7,7 +7,7 @@ from skytile.commands.options import flag, json_option
 from skytile.commands.output import show
 from skytile.commands.startup import before_imports, keep_arrow_from_pandas
 from skytile.core.progress import bar
-from skytile.pipeline.job import SETTINGS, job_from, uses_ray
+from skytile.pipeline.job import SETTINGS, job_from
 
 
 def _every_flag(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -29,6 +29,8 @@ def command(recipe_file: str | None, /, as_json: bool, **flags: Any) -> None:
     named here, in SKYTILE_<NAME> or in the config file stays as DEST's newest snapshot has it.
     """
     before_imports()
+    from skytile.engines import uses_ray
+
     job = job_from({name: value for name, value in flags.items() if value != ()}, recipe_file)
     if not uses_ray(job.engine):
         keep_arrow_from_pandas()

@@ -5,13 +5,16 @@ import click
 
 from skytile.commands.options import (
     dest_option,
+    engine_options,
     json_option,
     moved_source_option,
+    parsed_flag,
     snapshot_option,
     source_option,
 )
 from skytile.commands.output import counted, show
 from skytile.core.progress import bar
+from skytile.pipeline.job import SETTINGS, Job
 
 
 @click.command("verify")
@@ -19,6 +22,8 @@ from skytile.core.progress import bar
 @click.option("--repair", is_flag=True, help="Rebuild damaged files from SOURCE.")
 @snapshot_option
 @moved_source_option
+@parsed_flag("step", SETTINGS["step"])
+@engine_options
 @source_option
 @dest_option
 @json_option
@@ -27,6 +32,9 @@ def command(
     repair: bool,
     snapshot: int | str | None,
     source: str | None,
+    step: tuple[str, ...] | None,
+    engine: str,
+    workers: int | None,
     source_option: dict[str, Any],
     dest_option: dict[str, Any],
     as_json: bool,
@@ -34,16 +42,19 @@ def command(
     """Check shards against manifests and checksums."""
     from skytile.dataset.snapshot import require_snapshot
     from skytile.dataset.verify import find_damage
+    from skytile.engines import choose_engine
     from skytile.storage import open_store
 
     store = open_store(dest, dest_option)
     checked = require_snapshot(store, snapshot)
-    damage = find_damage(store, checked, bar)
+    chosen = choose_engine(engine, workers, bar)
+    damage = find_damage(store, checked, chosen)
     repaired = []
     if damage and repair:
         from skytile.pipeline.repair import repair_dataset
 
-        checked, remaining = repair_dataset(store, checked, damage, source, source_option, bar)
+        job = Job(source or checked.source, dest, {}, source_option, step=step)
+        checked, remaining = repair_dataset(job, store, checked, damage, chosen)
         repaired, damage = sorted(damage.keys() - remaining.keys()), remaining
 
     lines = [f"Repaired {path}" for path in repaired]

@@ -1,13 +1,12 @@
 """What becomes of each object of a source: it is in a tile, or counted under a reason."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from skytile.core.arrays import Bools
-from skytile.core.clipping import Pieces
 from skytile.core.objects import Objects
 from skytile.core.recipe import Recipe
 from skytile.core.source import WITHHELD, Source
@@ -21,13 +20,37 @@ _CUT = "cut by every window that shows them; use more --overlap"
 TAKEN_AS_EMPTY = "images with no label file, taken as empty"
 
 
+class Counted(NamedTuple):
+    tally: Mapping[str, Mapping[int, int]] = {}  # objects that are in a tile, by split and class
+    lost: Mapping[str, int] = {}  # objects in no tile, by reason
+    notes: Mapping[str, int] = {}
+
+
 def counted(
-    source: Source, objects: Objects, shown: Sequence[tuple[View, Pieces, Bools]], recipe: Recipe
-) -> Source:
+    source: Source,
+    objects: Objects,
+    views: Sequence[View],
+    dropped: Sequence[Mapping[int, str]],
+    recipe: Recipe,
+) -> Counted:
+    """`dropped` has, for each view, the user's step that dropped each of some windows."""
     zone = np.full(len(objects), WITHHELD)  # of a tile that lists each object
     notes = Counter(source.labels.notes if source.labels else {})
-    for view, pieces, listed in shown:
-        used = listed & view.keep[pieces.window]
+    dropped_by: dict[int, str | None] = {}  # by object
+    for view, steps in zip(views, dropped, strict=True):
+        pieces = view.pieces
+        used = view.listed & view.keep[pieces.window]
+        if steps:
+            gone = used & np.isin(pieces.window, list(steps))
+            dropped_by |= dict(
+                zip(
+                    pieces.row[gone].tolist(),
+                    map(steps.get, pieces.window[gone].tolist()),
+                    strict=True,
+                )
+            )
+            notes.update(f"tiles dropped by the step {name}" for name in steps.values())
+            used &= ~gone
         zone[pieces.row[used]] = view.zone[pieces.window[used]]
         notes["boxes clipped at a tile's edge"] += int(np.count_nonzero(used & ~pieces.listed(1)))
         notes[WINDOWS_WITHHELD] += view.withheld
@@ -42,26 +65,24 @@ def counted(
     for (home, category), count in homes.items():
         if home != WITHHELD:
             tally.setdefault(SPLIT_OF[home], {})[category] = count
-    smallest, pieces, _ = shown[-1]
-    lost = _losses((zone == WITHHELD) & ~objects.ignored, smallest, pieces, recipe)
-    if source.labels and source.labels.reviewed is not None and (cut := lost.pop(_CUT, 0)):
-        lost["in no window that was wholly reviewed; tile as the reviewed tiles were"] = cut
-    return replace(
-        source,
-        tally=tally,
-        lost=lost | dict(source.labels.lost if source.labels else {}),
-        notes=dict(+notes),
+    in_no_tile = (zone == WITHHELD) & ~objects.ignored
+    lost = Counter(
+        f"dropped by the step {name}" for row, name in dropped_by.items() if in_no_tile[row]
     )
+    in_no_tile[list(dropped_by)] = False
+    lost.update(_losses(in_no_tile, views[-1], recipe))
+    lost.update(source.labels.lost if source.labels else {})
+    return Counted(tally, dict(lost), dict(+notes))
 
 
-def counted_out_of_use(source: Source) -> Source:
-    lost = source.lost if source.status == "duplicate" else {}
+def counted_out_of_use(source: Source) -> Counted:
     if source.status == "set_aside" and source.labels and source.labels.count:
-        lost = {"in images that were set aside": source.labels.count}
-    return replace(source, tally={}, lost=lost, notes={})
+        return Counted(lost={"in images that were set aside": source.labels.count})
+    return Counted(lost=source.lost if source.status == "duplicate" else {})
 
 
-def _losses(lost: Bools, view: View, pieces: Pieces, recipe: Recipe) -> dict[str, int]:
+def _losses(lost: Bools, view: View, recipe: Recipe) -> dict[str, int]:
+    pieces = view.pieces
     if not lost.any():
         return {}
     withheld, met = np.zeros((2, len(lost)), bool)

@@ -45,15 +45,19 @@ class ClassMap:
         self._recipe = recipe
         self._tables: dict[tuple[str, ...], Ints] = {}
 
+    def ids_of(self, names: tuple[str, ...]) -> Ints:
+        """For each name of a class list, its id in the dataset; negative if it is dropped."""
+        if names not in self._tables:
+            renamed = (_new_name(name, self._recipe) for name in names)
+            ids = [_DROPPED if name is None else self._ids[name] for name in renamed]
+            # The last entry keeps an ignore region's -1.
+            self._tables[names] = np.array([*ids, -1])
+        return self._tables[names]
+
     def apply(self, labels: Labels | None) -> Objects:
         """The objects with the dataset's ids, less those of dropped classes."""
         if labels is None:
             return Objects.of()
-        if labels.names not in self._tables:
-            names = (_new_name(name, self._recipe) for name in labels.names)
-            ids = [_DROPPED if name is None else self._ids[name] for name in names]
-            # The last entry keeps an ignore region's -1.
-            self._tables[labels.names] = np.array([*ids, -1])
-        category = self._tables[labels.names][labels.objects.category]
+        category = self.ids_of(labels.names)[labels.objects.category]
         objects = replace(labels.objects, category=category)
         return objects[category != _DROPPED] if self._recipe.drop_class else objects

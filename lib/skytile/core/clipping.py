@@ -24,6 +24,15 @@ class Pieces:
     def listed(self, min_visible: float | Floats) -> Bools:
         return ~self.shown.ignored & (self.visible >= min_visible - 1e-9)
 
+    def followed_by(self, other: "Pieces", first_window: int) -> "Pieces":
+        """With the pieces of further windows, which are numbered from `first_window`."""
+        return Pieces(
+            np.concatenate([self.window, other.window + first_window]),
+            np.concatenate([self.row, other.row]),
+            self.shown.followed_by(other.shown),
+            np.concatenate([self.visible, other.visible]),
+        )
+
 
 def clip(objects: Objects, windows: Ints) -> Pieces:
     frames = as_xyxy(windows)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -67,6 +67,12 @@ class Objects:
             None if self.corners is None else self.corners[rows],
             None if self.points is None else self.points[rows],
         )
+
+    def followed_by(self, other: "Objects") -> "Objects":
+        """Both must be taken from one set of objects."""
+        pairs = ((getattr(self, name), getattr(other, name)) for name in self.__slots__)
+        columns: list[Any] = [None if a is None else np.concatenate([a, b]) for a, b in pairs]
+        return Objects(*columns)
 
     @property
     def is_point(self) -> Bools:

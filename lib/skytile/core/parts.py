@@ -1,11 +1,12 @@
 """A part is the unit of cutting: windows of one source, at one scale, bound for one shard."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from skytile.core.arrays import Ints
+from skytile.core.arrays import Bools, Floats, Ints
 from skytile.core.clipping import meetings
 from skytile.core.hashing import digest, rank
 from skytile.core.header import Header
@@ -19,42 +20,77 @@ _BLOCK_PX = 4096
 _RECORD_BYTES = 1800  # headers, padding and JSON of one tile
 
 
+class Contents(NamedTuple):
+    """A row for each piece of an object that a part's windows show, ordered by window."""
+
+    window: Ints
+    shown: Objects  # in tile pixels
+    visible: Floats
+    listed: Bools  # The others are ignored.
+
+
+class Dropped(NamedTuple):
+    """A tile that a user's step dropped."""
+
+    part: str
+    window: int
+    step: str
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Part:
     id: str  # a hash of all that decides its bytes
-    source: Source  # without its labels
+    source: Source
     header: Header
     split: str
     scale: float
     windows: Ints
-    objects: Objects  # those that the windows meet, at this scale
+    contents: Contents
+    has_difficult: bool  # whether any object that its windows meet has the flag
     estimated_bytes: int
 
 
-def parts_of(source: Source, header: Header, view: View, recipe: Recipe) -> Iterator[Part]:
+def parts_of(
+    source: Source, header: Header, view: View, recipe: Recipe, steps: Sequence[str]
+) -> Iterator[tuple[Part, Ints]]:
+    """Each part, and its windows' positions in the view. `steps` are the hashes of the user's."""
     kept = np.flatnonzero(view.keep)
     group = view.zone[kept].astype(np.int64)
     if header.windowed:
         column, row = (view.windows[kept, :2] // max(1, round(_BLOCK_PX * view.scale))).T
         group += (row << 32) + (column << 8)
-    bare = replace(source, labels=None, tally={}, lost={}, notes={}, parts={})
+    settings = (recipe.format, recipe.codec, recipe.quality, recipe.shard_size, recipe.seed)
     for value in sorted(set(group.tolist())):
-        member = np.zeros(len(view.windows), bool)
-        member[kept[group == value]] = True
-        windows = view.windows if member.all() else view.windows[member]
+        members = kept[group == value]
+        windows = view.windows[members]
         met = np.zeros(len(view.objects), bool)
         met[meetings(as_xyxy(windows), view.objects.xyxy)[1]] = True
         objects = view.objects if met.all() else view.objects[met]
         split = SPLIT_OF[value & 0xFF]
-        settings = (recipe.format, recipe.codec, recipe.quality, recipe.shard_size, recipe.seed)
         name = digest(
             (source.path, source.version, split, view.scale, recipe.min_visible.get(split)),
             settings,
             windows.tobytes(),
             *_content(objects),
+            *steps,
         )
         size = _estimate(source, header, windows, view.scale, recipe)
-        yield Part(name, bare, header, split, view.scale, windows, objects, size)
+        contents, has_difficult = _contents(view, members), bool(objects.difficult.any())
+        yield (
+            Part(name, source, header, split, view.scale, windows, contents, has_difficult, size),
+            members,
+        )
+
+
+def _contents(view: View, members: Ints) -> Contents:
+    pieces = view.pieces
+    if len(members) == len(view.windows):
+        return Contents(pieces.window, pieces.shown, pieces.visible, view.listed)
+    position = np.full(len(view.windows), -1)
+    position[members] = np.arange(len(members))
+    window = position[pieces.window]
+    rows = np.flatnonzero(window >= 0)
+    return Contents(window[rows], pieces.shown[rows], pieces.visible[rows], view.listed[rows])
 
 
 def _content(objects: Objects) -> Iterator[object]:

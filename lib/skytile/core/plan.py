@@ -1,20 +1,20 @@
 """Planning a flight without pixels: which tiles it gives."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from skytile.core.accounting import counted, counted_out_of_use
+from skytile.core.accounting import Counted, counted, counted_out_of_use
 from skytile.core.background import choose_background
 from skytile.core.classes import ClassMap
 from skytile.core.errors import UsageError
 from skytile.core.hashing import rank
 from skytile.core.header import Header
 from skytile.core.objects import Objects
-from skytile.core.parts import Part, parts_of
+from skytile.core.parts import Dropped, Part, parts_of
 from skytile.core.recipe import Recipe
-from skytile.core.source import WITHHELD, Source
+from skytile.core.source import WITHHELD, Source, Status
 from skytile.core.view import View, view_of
 
 MAX_WINDOWS = 2_000_000  # in one source
@@ -22,47 +22,63 @@ MAX_WINDOWS = 2_000_000  # in one source
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Plan:
-    source: Source  # with its status and counts filled in
+    source: Source
+    status: Status
+    reason: str | None
+    counts: Counted
     parts: tuple[Part, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Draft:
+class _Windows:
+    """A source's windows at each scale, before the flight's background is chosen."""
+
     source: Source
     header: Header
+    objects: Objects
     views: list[View]
 
 
-def plan_flight(sources: Sequence[Source], classes: Sequence[str], recipe: Recipe) -> list[Plan]:
+def plan_flight(
+    sources: Sequence[Source],
+    classes: Sequence[str],
+    recipe: Recipe,
+    steps: Sequence[str] = (),
+    dropped: Mapping[str, Sequence[Dropped]] | None = None,
+) -> list[Plan]:
+    """`steps` are the hashes of the user's, and `dropped` what they are known to drop, by part."""
     class_map = ClassMap(classes, recipe)
     plans, drafts = {}, []
     for source in sources:
         if source.header is None or not source.in_use:
-            plans[source.path] = Plan(counted_out_of_use(source))
+            plans[source.path] = Plan(
+                source, source.status, source.reason, counted_out_of_use(source)
+            )
         elif source.labels is None and recipe.skip_unlabelled:
-            skipped = replace(source, status="skipped", reason="unlabelled", tally={}, lost={})
-            plans[source.path] = Plan(skipped)
+            plans[source.path] = Plan(source, "skipped", "unlabelled", Counted())
         else:
-            drafts.append(_draft(source, source.header, class_map.apply(source.labels), recipe))
+            drafts.append(
+                _windows_of(source, source.header, class_map.apply(source.labels), recipe)
+            )
     _add_background(drafts, recipe)
     while drafts:
         draft = drafts.pop()
-        plans[draft.source.path] = _finish(draft, recipe)
+        plans[draft.source.path] = _finish(draft, recipe, steps, dropped or {})
     return [plans[source.path] for source in sources]
 
 
-def _draft(source: Source, header: Header, objects: Objects, recipe: Recipe) -> _Draft:
+def _windows_of(source: Source, header: Header, objects: Objects, recipe: Recipe) -> _Windows:
     across, down = recipe.stride_px
     if header.width * header.height * recipe.scales[0] ** 2 > MAX_WINDOWS * across * down:
         raise UsageError(
             f"{source.path} would have more than {MAX_WINDOWS:,} windows, which is the limit; "
             "use a larger --tile or a smaller --overlap"
         )
-    shown = [view_of(source, header, objects, scale, recipe) for scale in recipe.scales]
-    return _Draft(counted(source, objects, shown, recipe), header, [view for view, _, _ in shown])
+    views = [view_of(source, header, objects, scale, recipe) for scale in recipe.scales]
+    return _Windows(source, header, objects, views)
 
 
-def _add_background(drafts: Sequence[_Draft], recipe: Recipe) -> None:
+def _add_background(drafts: Sequence[_Windows], recipe: Recipe) -> None:
     if recipe.background == "all" or not recipe.background:
         return
     views = [view for draft in drafts for view in draft.views]
@@ -73,16 +89,31 @@ def _add_background(drafts: Sequence[_Draft], recipe: Recipe) -> None:
         budget = sum(bool(view.empty.any()) for view in views)
     else:
         budget = round(recipe.background * sum(view.labelled_train_tiles for view in views))
-    candidates = [view.windows[view.empty] for view in views]
+    empty = [np.flatnonzero(view.empty) for view in views]
+    candidates = [view.windows[positions] for view, positions in zip(views, empty, strict=True)]
     for position, window in choose_background(candidates, ranks, budget):
-        views[position].keep[np.flatnonzero(views[position].empty)[window]] = True
+        views[position].keep[empty[position][window]] = True
 
 
-def _finish(draft: _Draft, recipe: Recipe) -> Plan:
-    source = draft.source
-    parts = [part for view in draft.views for part in parts_of(source, draft.header, view, recipe)]
+def _finish(
+    draft: _Windows, recipe: Recipe, steps: Sequence[str], dropped: Mapping[str, Sequence[Dropped]]
+) -> Plan:
+    source, views = draft.source, draft.views
+    by_view = [list(parts_of(source, draft.header, view, recipe, steps)) for view in views]
+    parts = tuple(part for pairs in by_view for part, _ in pairs)
+    gone = [
+        {
+            int(members[tile.window]): tile.step
+            for part, members in pairs
+            for tile in dropped.get(part.id, ())
+        }
+        for pairs in by_view
+    ]
+    counts = counted(source, draft.objects, views, gone, recipe)
+    if sum(len(part.windows) for part in parts) > sum(map(len, gone)):
+        return Plan(source, "tiled", None, counts, parts)
     if parts:
-        return Plan(replace(source, status="tiled", reason=None), tuple(parts))
-    if all((view.zone == WITHHELD).all() for view in draft.views):
-        return Plan(replace(source, status="buffer", reason="it shows another split's ground"))
-    return Plan(replace(source, status="skipped", reason="none of its windows was chosen"))
+        return Plan(source, "skipped", "a step dropped all of its tiles", counts, parts)
+    if all((view.zone == WITHHELD).all() for view in views):
+        return Plan(source, "buffer", "it shows another split's ground", counts)
+    return Plan(source, "skipped", "none of its windows was chosen", counts)

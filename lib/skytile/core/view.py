@@ -23,6 +23,8 @@ class View:
     scale: float
     objects: Objects  # at this scale
     windows: Ints
+    pieces: Pieces  # what the windows show of the objects
+    listed: Bools  # of each piece
     zone: NDArray[np.uint8]  # of each window
     keep: Bools  # of each window; background is added to it later
     empty: Bools  # whether each window may become background
@@ -33,10 +35,7 @@ class View:
         return int(np.count_nonzero(self.keep & (self.zone == ZONES["train"])))
 
 
-def view_of(
-    source: Source, header: Header, objects: Objects, scale: float, recipe: Recipe
-) -> tuple[View, Pieces, Bools]:
-    """The view, the pieces that its windows show, and which of those are listed."""
+def view_of(source: Source, header: Header, objects: Objects, scale: float, recipe: Recipe) -> View:
     size = scaled_size(header.size, scale)
     objects = resized(objects, header.size, size)
     windows = grid(size, recipe)
@@ -49,10 +48,10 @@ def view_of(
         cut[pieces.row[pieces.listed(1) & used[pieces.window]]] = False
         if cut.any():
             extra = rescue_windows(objects.xyxy[cut], size, recipe.tile)
-            extra = extra[reviewed_windows(source.labels, extra, size, header.size)]
-            windows = np.vstack([windows, extra[_zones(source, extra, size) == ZONES["train"]]])
-            zone = _zones(source, windows, size)
-            pieces = clip(objects, windows)
+            extra = extra[_zones(source, extra, size) == ZONES["train"]]
+            pieces = pieces.followed_by(clip(objects, extra), regular)
+            windows = np.vstack([windows, extra])
+            zone = np.concatenate([zone, np.full(len(extra), ZONES["train"], np.uint8)])
 
     least = np.array([recipe.min_visible.get(SPLIT_OF.get(z, "train"), 0) for z in range(5)])
     listed = pieces.listed(least[zone[pieces.window]])
@@ -75,7 +74,7 @@ def view_of(
     if recipe.background_grid == "abutting":
         empty &= (windows[:, :2] % recipe.tile == 0).all(axis=1)
     withheld = int(np.count_nonzero(has_data & ~usable))
-    return View(scale, objects, windows, zone, keep, empty, withheld), pieces, listed
+    return View(scale, objects, windows, pieces, listed, zone, keep, empty, withheld)
 
 
 def _zones(source: Source, windows: Ints, size: tuple[int, int]) -> NDArray[np.uint8]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from skytile.core.recipe import SPLITS, UNLABELLED
 from skytile.core.source import MIXED
@@ -13,16 +14,19 @@ from skytile.dataset.snapshot import Counts, Shard, SplitCounts
 
 def count(sources: pa.Table, shards: Sequence[Shard], classes: Sequence[str]) -> Counts:
     splits = {split: SplitCounts() for split in (*SPLITS, MIXED, UNLABELLED)}
-    in_use = sources.filter(np.isin(_strings(sources["status"]), ["tiled", "skipped"]))
-    for split, total in Counter(in_use["split"].to_pylist()).items():
+    # One that is withheld whole has a split, but gives it nothing.
+    giving = sources.select(["split"]).filter(
+        pc.is_in(sources["status"], pa.array(["tiled", "skipped"]))
+    )
+    for split, total in _value_counts(giving["split"]).items():
         splits[split].sources = total
     for shard in shards:
         splits[shard.split].tiles += shard.tiles
     tally = sources["tally"].combine_chunks().flatten()
     category, objects = (tally.field(name).to_numpy() for name in ("category", "objects"))
-    tally_split = _strings(tally.field("split"))
     for split in SPLITS:
-        totals = np.bincount(category, objects * (tally_split == split), len(classes))
+        in_split = pc.equal(tally.field("split"), split).to_numpy(zero_copy_only=False)
+        totals = np.bincount(category, objects * in_split, len(classes))
         splits[split].objects = int(totals.sum())
         splits[split].classes = {name: int(n) for name, n in zip(classes, totals, strict=True) if n}
 
@@ -36,14 +40,14 @@ def count(sources: pa.Table, shards: Sequence[Shard], classes: Sequence[str]) ->
         lossless=sum(shard.lossless for shard in shards),
         bytes=sum(shard.bytes for shard in shards),
         splits={split: each for split, each in splits.items() if each.sources or each.tiles},
-        statuses=dict(sorted(Counter(sources["status"].to_pylist()).items())),
+        statuses=dict(sorted(_value_counts(sources["status"]).items())),
         lost=dict(sorted(totals_of(sources["lost_by_reason"]).items())),
         notes=dict(sorted(notes.items())),
     )
 
 
-def _strings(column: pa.Array | pa.ChunkedArray) -> np.ndarray[tuple[int], np.dtype[np.object_]]:
-    return np.asarray(column.to_numpy(zero_copy_only=False))
+def _value_counts(column: pa.ChunkedArray) -> dict[str, int]:
+    return {each["values"]: each["counts"] for each in column.value_counts().to_pylist()}
 
 
 def totals_of(column: pa.ChunkedArray) -> Counter[str]:

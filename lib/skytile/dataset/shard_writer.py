@@ -9,6 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from skytile.core.grid import Grid
+from skytile.core.parts import Dropped
 from skytile.core.source import Source
 from skytile.dataset.columns import NO_COLUMNS, Columns, fields_of
 from skytile.dataset.manifests import TILES, decode_manifest, encode_manifest
@@ -27,6 +28,7 @@ class Cut(NamedTuple):
     checksum: str | None = None  # of the source, if it was read whole
     failure: str | None = None
     notes: Mapping[str, int] = {}
+    dropped: Sequence[Dropped] = ()
 
 
 class Receipt(msgspec.Struct, frozen=True):
@@ -36,6 +38,7 @@ class Receipt(msgspec.Struct, frozen=True):
     # A second copy of each source's split and zones, for when a sources manifest is lost.
     splits: dict[str, tuple[str | None, Grid | None]] = {}
     manifest_checksum: str = ""
+    dropped: list[Dropped] = []
 
 
 def write_shard(
@@ -46,12 +49,14 @@ def write_shard(
     checksums, failures, splits = {}, {}, {}
     notes: Counter[str] = Counter()
     extensions: set[str] = set()
+    dropped: list[Dropped] = []
     rows: list[tuple[Any, ...]] = []
     values: list[dict[str, Any]] = []
     with ExitStack() as stack:
         writer = None
         for cut in cuts:
             notes.update(cut.notes)
+            dropped += cut.dropped
             if cut.failure is not None:
                 failures[cut.source.path] = cut.failure
             elif cut.checksum is not None:
@@ -65,7 +70,7 @@ def write_shard(
                 rows += map(_row, cut.samples)
                 values += (sample.record.columns or {} for sample in cut.samples if added)
         if writer is None:
-            return Receipt(None, checksums, failures)
+            return Receipt(None, checksums, failures, dropped=dropped)
         writer.close()
 
     columns = dict(zip(_ROW_NAMES, zip(*rows, strict=True), strict=True))
@@ -87,7 +92,7 @@ def write_shard(
         dict(notes),
         dict(added),
     )
-    receipt = Receipt(shard, checksums, failures, splits)
+    receipt = Receipt(shard, checksums, failures, splits, dropped=dropped)
     data = encode_manifest(table.replace_schema_metadata({"skytile": msgspec.json.encode(receipt)}))
     store.write(shard.manifest, data)
     return msgspec.structs.replace(receipt, manifest_checksum=str(Checksum(data)))

@@ -1,53 +1,79 @@
 """Checking a snapshot's files against its checksums, and against each other."""
 
 from functools import partial
+from typing import Any
+
+import pyarrow as pa
 
 from skytile.core.errors import MissingFileError
-from skytile.core.progress import Progress
-from skytile.core.threads import map_ahead, usable_cores
-from skytile.dataset.manifests import read_manifest
-from skytile.dataset.shards import checksum_of
-from skytile.dataset.snapshot import Shard, Snapshot
+from skytile.core.threads import map_ahead
+from skytile.dataset.manifests import decode_manifest
+from skytile.dataset.shards import Checksum, checksum_of
+from skytile.dataset.snapshot import Snapshot
+from skytile.engines import Cores, Engine, Step
 from skytile.storage import Store, StoredBlob
 
-
-def find_damage(store: Store, snapshot: Snapshot, progress: Progress) -> dict[str, str]:
-    """What is wrong, by path."""
-    sizes = {
-        path: entry.size
-        for folder in ("shards", "manifests")
-        for path, entry in store.list(folder).items()
+_FILES_A_TASK = 16
+_FILE = pa.schema(
+    {
+        "path": pa.string(),
+        "size": pa.int64(),  # as listed; null if it is missing
+        "bytes": pa.int64(),  # as the snapshot has it, for a shard
+        "checksum": pa.string(),
+        "shard": pa.string(),  # which a tiles manifest should list, with so many tiles
+        "tiles": pa.int64(),
     }
-    expected = snapshot.checksums | {shard.path: shard.checksum for shard in snapshot.shards}
-    lengths = {shard.path: shard.bytes for shard in snapshot.shards}
+)
 
-    def fault_of(path: str) -> str | None:
-        if path not in sizes:
-            return "missing"
-        if sizes[path] != lengths.get(path, sizes[path]):
-            return f"{sizes[path]:,} bytes, not {lengths[path]:,}"
-        try:
-            checksum = checksum_of(StoredBlob(store, path, sizes[path]))
-        except MissingFileError:
-            return "missing"
-        return None if checksum == expected.get(path) else "its checksum is wrong"
 
+def find_damage(store: Store, snapshot: Snapshot, engine: Engine) -> dict[str, str]:
+    """What is wrong, by path."""
+    listed = store.list("shards") | store.list("manifests")
+    files: dict[str, dict[str, Any]] = {
+        path: {
+            "path": path,
+            "size": listed[path].size if path in listed else None,
+            "checksum": snapshot.checksums.get(path),
+        }
+        for path in snapshot.files()
+    }
     damage = {}
-    paths = list(snapshot.files())
-    at_once = max(store.requests_at_once, usable_cores())
-    with progress("Checking", len(paths), "files") as advance:
-        for path, fault in zip(paths, map_ahead(fault_of, paths, at_once), strict=True):
-            advance(1)
-            if fault:
-                damage[path] = fault
-    if not damage:
-        for faults in map_ahead(partial(_disagreements, store, snapshot), snapshot.shards, at_once):
-            damage.update(faults)
-    return damage
+    for shard in snapshot.shards:
+        files[shard.path] |= {"bytes": shard.bytes, "checksum": shard.checksum}
+        if shard.manifest in files:
+            files[shard.manifest] |= {"shard": shard.path, "tiles": shard.tiles}
+        else:
+            damage[shard.manifest] = "the snapshot does not list it"
+    step = Step("verify", "Checking", partial(_faults, store), "files")
+    size = min(_FILES_A_TASK, len(files) // (4 * engine.cores) + 1)
+    faults = engine.map_rows(step, pa.Table.from_pylist(list(files.values()), _FILE), size)
+    return damage | {
+        path: fault for path, fault in zip(files, faults["fault"].to_pylist(), strict=True) if fault
+    }
 
 
-def _disagreements(store: Store, snapshot: Snapshot, shard: Shard) -> dict[str, str]:
-    rows = read_manifest(store, snapshot, shard.manifest, ["shard"])["shard"].to_pylist()
-    if shard.manifest not in snapshot.tiles or rows != [shard.path] * shard.tiles:
-        return {shard.manifest: f"does not list the {shard.tiles:,} tiles of {shard.path}"}
-    return {}
+def _faults(store: Store, batch: pa.Table, cores: Cores) -> pa.Table:
+    faults = map_ahead(partial(_fault_of, store), batch.to_pylist(), store.requests_at_once // 2)
+    return pa.table({"fault": pa.array(cores.counted(faults), pa.string())})
+
+
+def _fault_of(store: Store, file: dict[str, Any]) -> str | None:
+    if file["size"] is None:
+        return "missing"
+    if file["bytes"] not in (None, file["size"]):
+        return f"{file['size']:,} bytes, not {file['bytes']:,}"
+    blob = StoredBlob(store, file["path"], file["size"])
+    try:
+        manifest = blob.read() if file["shard"] else None
+        checksum = checksum_of(blob) if manifest is None else str(Checksum(manifest))
+    except MissingFileError:
+        return "missing"
+    if checksum != file["checksum"]:
+        return "its checksum is wrong"
+    if (
+        manifest
+        and decode_manifest(manifest, ["shard"])["shard"].to_pylist()
+        != [file["shard"]] * file["tiles"]
+    ):
+        return f"does not list the {file['tiles']:,} tiles of {file['shard']}"
+    return None

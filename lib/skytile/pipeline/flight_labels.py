@@ -1,60 +1,80 @@
 """What is decided for a whole flight, once each of its images' labels has been read."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from skytile.core.accounting import TAKEN_AS_EMPTY
+from skytile.core.arrays import Bools
 from skytile.core.objects import Labels, Objects
 from skytile.core.recipe import Recipe
-from skytile.core.source import Source
+from skytile.dataset.source_rows import label_columns
 from skytile.labels.missing import other_bands
 from skytile.labels.request import FROM_LAYER
 from skytile.labels.yolo_rows import Evidence, reading_of
+from skytile.pipeline.table import (
+    flags,
+    flights_of,
+    has_key,
+    is_among,
+    is_labelled,
+    texts,
+    with_columns,
+)
 
 _NOTHING = Labels(Objects.of(), notes={TAKEN_AS_EMPTY: 1})
 
 
-def read_otherwise(
-    sources: Mapping[str, Source], before: Mapping[str, Source], just_read: Collection[str]
-) -> dict[str, Evidence]:
+def read_otherwise(sources: pa.Table, before: pa.Table) -> dict[str, Evidence]:
     """The sources whose YOLO rows their flight's evidence gives another meaning, each with that
     evidence. Those just read went by their own rows, and the others by their flight as it was."""
-    now, earlier, alone = _by_flight(sources.values()), _by_flight(before.values()), set(just_read)
+    reworked = flags(sources["reworked"])
+    rows = _evidence(sources, reworked)
+    now = _by_flight(rows)
+    earlier = _by_flight(
+        _evidence(before, is_among(before["flight"], flights_of(sources, reworked)))
+    )
+    stale = set(texts(sources, "source", flags(sources["stale"]))) if rows else set()
     return {
-        path: now[source.flight]
-        for path, source in sources.items()
-        if (own := source.evidence)
-        and reading_of(own, now[source.flight])
-        != reading_of(own, own if path in alone else earlier[source.flight])
+        path: now[flight]
+        for path, flight, own in rows
+        if reading_of(own, now[flight])
+        != reading_of(own, own if path in stale else earlier[flight])
     }
 
 
-def _by_flight(sources: Iterable[Source]) -> dict[str, Counter[str]]:
+def _evidence(table: pa.Table, rows: Bools) -> list[tuple[str, str, Evidence]]:
+    as_lists = table["evidence"].cast(pa.list_(table["evidence"].type.field(0)))
+    rows = rows & flags(pc.greater(pc.list_value_length(as_lists), 0))
+    columns = (texts(table, name, rows) for name in ("source", "flight"))
+    evidence = table["evidence"].filter(rows).to_pylist()
+    return list(zip(*columns, map(dict, evidence), strict=True))
+
+
+def _by_flight(rows: list[tuple[str, str, Evidence]]) -> dict[str, Counter[str]]:
     totals: dict[str, Counter[str]] = defaultdict(Counter)
-    for source in sources:
-        if source.evidence:
-            totals[source.flight].update(source.evidence)
+    for _, flight, evidence in rows:
+        totals[flight].update(evidence)
     return totals
 
 
-def _is_labelled(source: Source) -> bool:
-    """By a file, rather than by `--missing-labels empty`."""
-    return source.labels is not None and TAKEN_AS_EMPTY not in source.labels.notes
-
-
-def with_missing_labels(sources: Collection[Source], recipe: Recipe) -> dict[str, Source]:
-    """The sources of these whole flights that `--missing-labels` makes empty, or no longer does."""
-    missing = [s for s in sources if not _is_labelled(s) and (s.status != "set_aside" or s.damage)]
-    empty = set()
-    if missing and recipe.missing_labels == "empty":
+def with_missing_labels(sources: pa.Table, recipe: Recipe) -> pa.Table:
+    """Takes sources with no labels as empty, or no longer, as `--missing-labels` says."""
+    reworked, was_empty = (
+        flags(sources["reworked"]),
+        has_key(sources["label_notes"], TAKEN_AS_EMPTY),
+    )
+    has_file = is_labelled(sources) & ~was_empty
+    missing = reworked & ~has_file & ~is_among(sources["status"], ["set_aside"])
+    empty = missing & (recipe.missing_labels == "empty")
+    if empty.any():
         # A map layer says nothing of the camera's frames beside its raster.
-        labelled = [s for s in sources if _is_labelled(s) and FROM_LAYER not in s.evidence]
-        flights = {source.flight for source in labelled}
-        empty = {source.path for source in missing if source.flight in flights}
-        empty -= other_bands(empty, (source.path for source in labelled))
-    return {
-        source.path: replace(source, labels=_NOTHING if source.path in empty else None)
-        for source in missing
-        if (source.path in empty) != (source.labels is not None)
-    }
+        beside = reworked & has_file & ~has_key(sources["evidence"], FROM_LAYER)
+        empty &= is_among(sources["flight"], flights_of(sources, beside))
+        bands = other_bands(texts(sources, "source", empty), texts(sources, "source", beside))
+        empty &= ~is_among(sources["source"], bands)
+    if not (changed := missing & (empty != was_empty)).any():
+        return sources
+    labels = [_NOTHING if is_empty else None for is_empty in empty[changed]]
+    return with_columns(sources, {**label_columns(labels), "stale": True}, changed)

@@ -9,15 +9,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skytile.core.accounting import TAKEN_AS_EMPTY, TURNED
+from skytile.core.advice import Advice, advise
+from skytile.core.classes import ClassMap
 from skytile.core.notices import NoticeGroup
-from skytile.core.recipe import SPLITS, UNLABELLED, Recipe, settings_of
+from skytile.core.objects import as_xywh
+from skytile.core.recipe import SPLITS, UNLABELLED, Recipe
 from skytile.core.source import MIXED
 from skytile.core.text import first_few
 from skytile.core.windows import ALIGN_PX
 from skytile.dataset.snapshot import Counts, Snapshot
 from skytile.labels.missing import other_bands
-from skytile.pipeline.history import where
-from skytile.pipeline.survey import Survey
+from skytile.pipeline.classes import BOXES_FROM, boxes_of, class_lists
+from skytile.pipeline.context import Run
+from skytile.pipeline.table import (
+    flags,
+    flights_of,
+    has_key,
+    in_use,
+    is_among,
+    is_labelled,
+    rows_of,
+    texts,
+)
 
 _SPLIT_SETTINGS = ("split", "split_by", "seed", "footprint")
 # The last row of a 12 MP frame is less than this, and not worth a word.
@@ -49,11 +62,10 @@ def on_labels(
 
 
 def _on_missing_labels(rows: pa.Table, *, may_be_empty: bool) -> Iterator[str]:
-    rows = rows.select(["source", "flight", "split"])
-    labelled = where(rows, "split", [*SPLITS, MIXED])
-    beside = where(rows, "flight", labelled["flight"].unique().to_pylist())
-    missing = set(where(beside, "split", [UNLABELLED])["source"].to_pylist())
-    if missing and (missing := missing - other_bands(missing, labelled["source"].to_pylist())):
+    labelled = is_among(rows["split"], [*SPLITS, MIXED])
+    beside = is_among(rows["flight"], flights_of(rows, labelled))
+    missing = set(texts(rows, "source", beside & is_among(rows["split"], [UNLABELLED])))
+    if missing and (missing := missing - other_bands(missing, texts(rows, "source", labelled))):
         advice = " If they are known to hold nothing, pass --missing-labels empty."
         yield (
             f"Images with no labels, beside images that have some, are unlabelled "
@@ -61,10 +73,22 @@ def _on_missing_labels(rows: pa.Table, *, may_be_empty: bool) -> Iterator[str]:
         )
 
 
-def on_former_background(found: Survey) -> Iterator[str]:
-    were_empty = (path for path, source in found.before.items() if TAKEN_AS_EMPTY in source.notes)
-    if count := sum(
-        path in found.sources and not found.sources[path].labels for path in were_empty
+def on_this_run(run: Run, sources: pa.Table, snapshot: Snapshot) -> Iterator[str]:
+    yield from _on_unheeded_settings(run, sources)
+    yield from _on_former_background(run.history.sources, sources)
+    yield from _on_emptied_splits(run.base, snapshot)
+    yield from _on_reencoded_edges(sources, snapshot, run.recipe)
+
+
+def on_tile_size(run: Run, sources: pa.Table, classes: Sequence[str]) -> Advice | None:
+    boxes = boxes_of(rows_of(sources, in_use(sources), BOXES_FROM), ClassMap(classes, run.recipe))
+    return advise(as_xywh(boxes.xyxy)[:, 2:])
+
+
+def _on_former_background(before: pa.Table, sources: pa.Table) -> Iterator[str]:
+    were_empty = before["source"].filter(has_key(before["notes"], TAKEN_AS_EMPTY))
+    if count := int(
+        (is_among(sources["source"], were_empty) & in_use(sources) & ~is_labelled(sources)).sum()
     ):
         yield (
             f"Images with no label file that were taken as empty are now unlabelled ({count:,}). "
@@ -108,20 +132,17 @@ def _classes_by_flight(rows: pa.Table, classes: Sequence[str]) -> dict[str, set[
     return found
 
 
-def on_unheeded_settings(
-    recipe: Recipe, base: Snapshot | None, found: Survey, *, resplit: bool
-) -> Iterator[str]:
-    settings = settings_of(recipe)
-    moved = base and any(base.recipe[name] != settings[name] for name in _SPLIT_SETTINGS)
-    if moved and not resplit:
+def _on_unheeded_settings(run: Run, sources: pa.Table) -> Iterator[str]:
+    recipe = run.recipe
+    if not (run.job.resplit or set(run.changed_settings).isdisjoint(_SPLIT_SETTINGS)):
         yield "Sources keep the split that they have; --resplit draws all of them anew."
-    if not len(found.settled):
-        names = set().union(*found.class_lists, recipe.rename.values())
+    if (recipe.rename or recipe.drop_class) and flags(sources["reworked"]).all():
+        names = set().union(*class_lists(sources), recipe.rename.values())
         for name in sorted({*recipe.rename, *recipe.drop_class} - names):
             yield f"No class is named {name!r}, so there is none to rename or drop."
 
 
-def on_emptied_splits(base: Snapshot | None, snapshot: Snapshot) -> Iterator[str]:
+def _on_emptied_splits(base: Snapshot | None, snapshot: Snapshot) -> Iterator[str]:
     before, now = (
         {shard.split for shard in each.shards} if each else set() for each in (base, snapshot)
     )
@@ -130,7 +151,7 @@ def on_emptied_splits(base: Snapshot | None, snapshot: Snapshot) -> Iterator[str
             yield f"There are no {split} tiles any more; --resplit draws the splits anew."
 
 
-def on_reencoded_edges(rows: pa.Table, snapshot: Snapshot, recipe: Recipe) -> Iterator[str]:
+def _on_reencoded_edges(rows: pa.Table, snapshot: Snapshot, recipe: Recipe) -> Iterator[str]:
     other_cause = recipe.codec != "auto" or recipe.scales != (1,) or TURNED in snapshot.counts.notes
     if recipe.edge != "spread" or other_cause:
         return

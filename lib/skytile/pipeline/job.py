@@ -1,7 +1,7 @@
 """What a run of `tile` is asked to do, gathered from flags, the environment and a file."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
@@ -13,6 +13,7 @@ from skytile.core.settings import (
     SWITCH,
     Kind,
     Setting,
+    items,
     number,
     one_of,
     optional,
@@ -25,6 +26,13 @@ from skytile.core.settings import (
 from skytile.storage import file_at, open_store, spelt_out
 
 _LOCATION = Kind(spelt_out, "LOCATION", "a path or a URL")
+# None means that the user named none, and () that they asked for none.
+STEPS = Kind(
+    lambda value: None if value is None else tuple(filter(None, items(value))),
+    "FILE.py:NAME",
+    "FILE.py:NAME",
+    repeatable=True,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +51,9 @@ class Job:
         Kind(optional(number(1, 1_000_000, whole=True)), "N", "1 or more"),
         None,
         "Cores to use; all by default.",
+    )
+    step: Sequence[Any] | None = setting(
+        STEPS, None, "A function that drops tiles or adds columns."
     )
     dry_run: bool = setting(SWITCH, False, "Print the plan, and write nothing.")
     strict: bool = setting(
@@ -70,11 +81,6 @@ SETTINGS = {
     "config": Setting(replace(_LOCATION, metavar="FILE"), None, "YAML with these same names."),
 }
 _NAMES = ("source", "dest", *SETTINGS)
-
-
-def uses_ray(engine: str) -> bool:
-    """Ray sets RAY_ADDRESS for the jobs that it runs."""
-    return engine == "ray" or (engine == "auto" and bool(os.environ.get("RAY_ADDRESS")))
 
 
 def job_from(given: Mapping[str, Any], fallback_config: str | None = None) -> Job:
@@ -107,6 +113,8 @@ def job_from(given: Mapping[str, Any], fallback_config: str | None = None) -> Jo
 
 def _known(settings: Mapping[Any, Any], place: str) -> dict[str, Any]:
     renamed = {str(name).replace("-", "_"): value for name, value in settings.items()}
+    if "steps" in renamed:  # as Python spells a flag that is repeated
+        renamed["step"] = renamed.pop("steps")
     for name in renamed.keys() - _NAMES:
         hints = [f"; did you mean {near!r}?" for near in get_close_matches(name, _NAMES, 1)]
         raise UsageError(f"{place}there is no setting {name!r}{''.join(hints)}")

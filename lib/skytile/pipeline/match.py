@@ -1,12 +1,16 @@
 """The step that finds which of the described sources overlap."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields, replace
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
-from skytile.core.arrays import Bools, Floats, Ints
+from skytile.core.arrays import Ints
+from skytile.core.progress import silent
 from skytile.dataset.overlap import Span
+from skytile.engines import Cores, LocalEngine, Step
 from skytile.overlap.description import Description
 from skytile.overlap.footprints import Outlines
 from skytile.overlap.graph import Graph
@@ -14,62 +18,94 @@ from skytile.overlap.homography import single_threaded_blas
 from skytile.overlap.poses import within_reach
 from skytile.overlap.search import Pictures, find_pairs
 from skytile.overlap.verification import verify_pairs
-from skytile.pipeline.cores import Cores
-from skytile.pipeline.describe import Described, Shelf
-from skytile.pipeline.engine import Engine
+from skytile.pipeline.context import Run
+from skytile.pipeline.describe import Measured, read_descriptions
+from skytile.pipeline.split_table import Candidates
+from skytile.storage import Store
 
 _PAIRS_ON_DRIVER = 500  # fewer are verified sooner than a cluster could start on them
+_ENDS = ("first", "second")
+_SPAN = pa.struct({"path": pa.string(), "start": pa.int64(), "stop": pa.int64()})
 
-_Task = tuple[Shelf, dict[int, Span], Ints]
 
-
-def match(
-    paths: Sequence[str],
-    captured_at: Floats,
-    footprints: Floats,
-    described: Sequence[Described],
-    is_new: Bools,
-    known: Graph,
-    shelf: Shelf,
-    engine: Engine,
-) -> Graph:
-    """The known pairs, and those of the new sources. Of a far-off site, nothing is read."""
+def match(run: Run, candidates: Candidates, measured: Measured | None) -> Measured | None:
+    """With the pairs of the new sources. Of a far-off site, nothing is read."""
+    if measured is None:
+        return None
+    table, (rows, _) = candidates.table, measured.numbered()
+    # `--resplit` seeks every pair again, as a first run would.
+    known = Graph.joined([] if run.job.resplit else [measured.graph])
+    is_new = measured.unmatched[rows] | run.job.resplit
     if not is_new.any():
-        return known
-    rows = np.flatnonzero(within_reach(Outlines.of(footprints), is_new))
-    position = np.full(len(paths), -1)
+        return replace(measured, graph=known.ordered())
+    near = within_reach(Outlines.of(table.footprints[rows]), is_new)
+    rows, position = rows[near], np.full(len(table), -1)
     position[rows] = np.arange(len(rows))
+    described = [measured.described[row] for row in rows.tolist()]
     pictures = Pictures(
-        [paths[row] for row in rows.tolist()],
-        captured_at[rows],
-        footprints[rows],
-        shelf.read([described[row].signatures for row in rows.tolist()]),
-        is_new[rows],
+        [table.paths[row] for row in rows.tolist()],
+        measured.captured_at[rows],
+        table.footprints[rows],
+        read_descriptions(run.dest, measured.unwritten, [each.signatures for each in described]),
+        is_new[near],
     )
-    verify = partial(_verify, [described[row].description for row in rows.tolist()], shelf, engine)
+    verify = partial(_verify, run, [each.description for each in described], measured.unwritten)
     with single_threaded_blas():
         found = find_pairs(pictures, known.renumbered(position), verify)
-    return Graph.joined([known, found.renumbered(rows)])
+    return replace(measured, graph=Graph.joined([known, found.renumbered(rows)]).ordered())
 
 
-def _verify(spans: Sequence[Span], shelf: Shelf, engine: Engine, pairs: Ints) -> Graph:
-    tasks, size = [], engine.batch_size(len(pairs))
+def _verify(run: Run, spans: Sequence[Span], unwritten: Mapping[Span, bytes], pairs: Ints) -> Graph:
+    if not len(pairs):
+        return Graph.joined([])
+    engine = run.engine
+    if len(pairs) < _PAIRS_ON_DRIVER and not isinstance(engine, LocalEngine):
+        engine = LocalEngine(1, silent)
+    step = Step("match", "Matching", partial(_verify_batch, run.dest, unwritten), "pairs")
+    found = engine.map_in_order(
+        step, _batches(pairs, spans, engine.batch_size(len(pairs))), len(pairs)
+    )
+    found, blank = found.drop_null().combine_chunks(), Graph.joined([])
+    columns = {each.name: getattr(blank, each.name) for each in fields(Graph)}
+    return Graph(
+        **{
+            name: np.asarray(found[name].combine_chunks().flatten(), like.dtype).reshape(
+                -1, *like.shape[1:]
+            )
+            for name, like in columns.items()
+        }
+    )
+
+
+def _batches(pairs: Ints, spans: Sequence[Span], size: int) -> Iterator[pa.Table]:
     for start in range(0, len(pairs), size):
-        needed = {row: spans[row] for row in np.unique(pairs[start : start + size]).tolist()}
-        tasks.append((shelf.only(list(needed.values())), needed, pairs[start : start + size]))
-    if len(pairs) < _PAIRS_ON_DRIVER and not engine.is_one_process:
-        return Graph.joined([_verify_batch(task, Cores(1)) for task in tasks])
-    weights = [len(task[2]) for task in tasks]
-    found = dict(engine.run(_verify_batch, tasks, weights, "Matching", "pairs"))
-    return Graph.joined([found[position] for position in range(len(tasks))])
+        ends = dict(zip(_ENDS, pairs[start : start + size].T.tolist(), strict=True))
+        places = {
+            f"{end}_span": pa.array([spans[row] for row in rows], _SPAN)
+            for end, rows in ends.items()
+        }
+        yield pa.table(ends | places)
 
 
-def _verify_batch(task: _Task, cores: Cores) -> Graph:
-    shelf, spans, pairs = task
-    records = zip(spans, shelf.read(list(spans.values())), strict=True)
+def _verify_batch(
+    dest: Store, unwritten: Mapping[Span, bytes], batch: pa.Table, cores: Cores
+) -> pa.Table:
+    """A row of the graph for each pair that overlaps, and a row of nulls for each that does not."""
+    spans = {
+        row: Span(**span)
+        for end in _ENDS
+        for row, span in zip(batch[end].to_pylist(), batch[f"{end}_span"].to_pylist(), strict=True)
+    }
+    records = zip(spans, read_descriptions(dest, unwritten, list(spans.values())), strict=True)
     descriptions = {row: Description.from_bytes(record) for row, record in records if record}
+    pairs = np.column_stack([batch[end] for end in _ENDS])
     with cores.computing():
         found = verify_pairs(descriptions, pairs[np.isin(pairs, list(descriptions)).all(1)])
-    for _ in pairs:
-        cores.finished_one()
-    return found
+    cores.finished(len(batch))
+    columns = {}
+    for each in fields(Graph):
+        values = getattr(found, each.name)
+        kind = pa.list_(pa.from_numpy_dtype(getattr(Graph.joined([]), each.name).dtype))
+        rows = [row.ravel() for row in values[:, None]]
+        columns[each.name] = pa.array(rows + [None] * (len(batch) - len(rows)), kind)
+    return pa.table(columns)

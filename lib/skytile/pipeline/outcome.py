@@ -8,7 +8,7 @@ import msgspec
 
 from skytile.core.advice import Advice
 from skytile.core.notices import NoticeGroup
-from skytile.dataset.snapshot import Counts, FlightChanges
+from skytile.dataset.snapshot import Counts, FlightChanges, Snapshot
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,3 +53,21 @@ class Outcome(FlightChanges):
     def as_dict(self) -> dict[str, Any]:
         totals = ("sources", "tiles", "lost_objects", "set_aside", "withheld_windows")
         return {name: getattr(self, name) for name in totals} | dict(msgspec.to_builtins(self))
+
+
+def outcome_of(dest: str, snapshot: Snapshot, remarks: Sequence[str], *, changed: bool) -> Outcome:
+    overlap = snapshot.overlap
+    return Outcome(
+        dest=dest,
+        snapshot=snapshot.number,
+        changed=changed,
+        classes=snapshot.classes,
+        counts=snapshot.counts,
+        reasons=list(snapshot.set_aside.values()),
+        unread_files=snapshot.unread_files,
+        unread=snapshot.unread,
+        leaked=overlap.leaked if overlap else None,
+        unchecked=overlap.unchecked if overlap else 0,
+        unchecked_sources=overlap.unchecked_sources if overlap else (),
+        remarks=[*snapshot.remarks, *snapshot.split_remarks, *remarks],
+    )

@@ -1,60 +1,54 @@
 """Rebuilding damaged files from SOURCE."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import chain
-from typing import Any
+from functools import cached_property, partial
 
+import pyarrow as pa
 from msgspec import structs
 
 from skytile.core.errors import SkytileError
-from skytile.core.parts import Part, in_shard_order
-from skytile.core.progress import Progress
-from skytile.core.recipe import recipe_from
-from skytile.core.source import Source
+from skytile.dataset.commit import OvertakenError, commit
 from skytile.dataset.layout import name_in
-from skytile.dataset.manifests import read_manifest
-from skytile.dataset.shard_writer import Receipt, read_receipt
+from skytile.dataset.manifests import read_manifests
+from skytile.dataset.shard_writer import read_receipt
 from skytile.dataset.shards import checksum_of
-from skytile.dataset.snapshot import Snapshot, publish, require_snapshot
-from skytile.dataset.source_rows import sources_of
+from skytile.dataset.snapshot import FlightChanges, Shard, Snapshot, require_snapshot
+from skytile.dataset.source_rows import zones_column
 from skytile.dataset.verify import find_damage
+from skytile.engines import Engine
 from skytile.labels import flight_of
-from skytile.pipeline.building import by_flight, plan
-from skytile.pipeline.cutting import ShardTask, make_shard
-from skytile.pipeline.engine import Engine
-from skytile.pipeline.history import History
+from skytile.pipeline.context import Run, start
+from skytile.pipeline.guards import refuse_to_shrink
+from skytile.pipeline.history import RETIRED, History
 from skytile.pipeline.job import Job
-from skytile.pipeline.refusals import refuse_to_shrink
-from skytile.pipeline.run import attempt, choose_engine, tidy
+from skytile.pipeline.planning import Planner, plan
 from skytile.pipeline.scan import list_flights
-from skytile.storage import Entry, Store, StoredBlob, open_store
+from skytile.pipeline.steps import attempt
+from skytile.pipeline.table import flags, is_among, table_from, with_columns
+from skytile.pipeline.write import Made, cut, unwritten_parts
+from skytile.storage import Entry, Store, StoredBlob
 from skytile.storage.store import write_stamp
 
 
 def repair_dataset(
-    dest: Store,
-    snapshot: Snapshot,
-    damage: Mapping[str, str],
-    location: str | None,
-    options: Mapping[str, Any],
-    progress: Progress,
+    job: Job, dest: Store, snapshot: Snapshot, damage: Mapping[str, str], engine: Engine
 ) -> tuple[Snapshot, dict[str, str]]:
-    """The snapshot to use from now on, and what is still wrong with it."""
-    engine = choose_engine("auto", None, progress)
-    source = open_store(location or snapshot.source, options)
-    history = _history_without(dest, snapshot, damage)
-    if not history.is_whole:
-        whole = "/".join(filter(None, [location or snapshot.source, snapshot.only]))
-        _read_source_again(Job(whole, dest.url, {}, options), history, engine)
+    """The snapshot to use from now on, and what is still wrong with it. The job's SOURCE is the
+    folder of flights."""
+    run = start(job, _history_without(dest, snapshot, damage), engine)
+    if run.step_ids != snapshot.steps:
+        raise SkytileError("these steps are not the ones that made the tiles; run `skytile tile`")
+    if not run.history.is_whole:
+        _read_source_again(run, snapshot.only)
         snapshot = require_snapshot(dest)
-        damage = find_damage(dest, snapshot, progress)
-    receipts, obstacles = _rebuild(source, dest, snapshot, set(map(name_in, damage)), engine)
-    snapshot = _with_receipts(dest, snapshot, receipts)
+        damage = find_damage(dest, snapshot, engine)
+    run = start(job, History(dest, snapshot), engine)
+    shards, obstacles = _rebuild(run, snapshot, set(map(name_in, damage)))
+    snapshot = _with_shards(run, snapshot, shards)
     return snapshot, {
         path: "; ".join([fault, *obstacles.get(name_in(path), ())])
-        for path, fault in find_damage(dest, snapshot, progress).items()
+        for path, fault in find_damage(dest, snapshot, engine).items()
     }
 
 
@@ -79,93 +73,110 @@ class _Salvaged(History):
         self.retired_manifests = tuple(path for path in snapshot.retired if path not in damage)
         kept = (*self.retired_manifests, *(snapshot.overlap.files if snapshot.overlap else ()))
         self.checksums = {path: snapshot.checksums[path] for path in kept}
-        self.known = [
-            Source(path, "", 0, "", split=split, zones=zones)
-            for receipt in filter(None, map(partial(read_receipt, dest), snapshot.tiles))
-            for path, (split, zones) in receipt.splits.items()
-        ]
-        for path in snapshot.sources:
-            if path not in damage:
-                self.known += sources_of(read_manifest(dest, snapshot, path))
+        receipts = filter(None, map(partial(read_receipt, dest), snapshot.tiles))
+        splits = {path: each for receipt in receipts for path, each in receipt.splits.items()}
+        columns = {
+            "source": pa.array(splits, pa.string()),
+            "drawn_split": pa.array((split for split, _ in splits.values()), pa.string()),
+            "zones": zones_column(zones for _, zones in splits.values()),
+        }
+        sound = [path for path in snapshot.sources if path not in damage]
+        self.known = pa.concat_tables(
+            [table_from(columns, RETIRED), *read_manifests(dest, snapshot, sound, RETIRED.names)]
+        )
 
-    def retired(self, paths: Collection[str], heads: Collection[str]) -> Iterator[Source]:
-        return chain(super().retired(paths, heads), self.known)
+    @cached_property
+    def forerunners(self) -> pa.Table:
+        return pa.concat_tables([self.retired, self.known])
 
 
-def _read_source_again(job: Job, history: History, engine: Engine) -> None:
+def _read_source_again(run: Run, only: str | None) -> None:
     """With the guards of an ordinary run, which cannot see what the dataset held."""
-    old = require_snapshot(history.store)
-    if old.number >= history.next_number:
+    history = run.history
+    if require_snapshot(run.dest).number >= history.next_number:
         raise SkytileError("such a manifest can be rebuilt only for the newest snapshot")
-    listing = list_flights(job.source, job.source_option, job.recipe(old.recipe), history.store)
-    salvaged = history.known if isinstance(history, _Salvaged) else ()
-    known = {*history.column("source"), *(source.path for source in salvaged)}
+    job = replace(run.job, source="/".join(filter(None, [run.job.source, only])))
+    listing = list_flights(job.source, job.source_option, run.recipe, run.dest)
+    rows = history.known if isinstance(history, _Salvaged) else history.sources
+    known = set(rows["source"].to_pylist())
     gone = sorted(known - listing.images.keys())
     refuse_to_shrink([f"{path} is no longer in SOURCE" for path in gone], len(known))
     if waiting := listing.waiting.intersection(map(flight_of, known)):
         raise SkytileError(
             f"flight {min(waiting)!r} lacks its ready marker; repair once it is there"
         )
-    attempt(job, history, engine)
+    attempt(replace(run, job=job))
 
 
 def _rebuild(
-    source: Store, dest: Store, snapshot: Snapshot, names: set[str], engine: Engine
-) -> tuple[list[Receipt], dict[str, list[str]]]:
+    run: Run, snapshot: Snapshot, names: set[str]
+) -> tuple[list[Shard], dict[str, list[str]]]:
     """Plans again from the manifests, so the shards come out as they were."""
-    recipe, history = recipe_from(snapshot.recipe), History(dest, snapshot)
-    homes = zip(history.column("flight"), history.light["parts"].to_pylist(), strict=True)
+    sources = table_from(run.history.sources).sort_by(
+        [("flight", "ascending"), ("source", "ascending")]
+    )
+    homes = zip(sources["flight"].to_pylist(), sources["parts"].to_pylist(), strict=True)
     flights = {flight for flight, parts in homes if any(name in names for _, name in parts)}
-    contents: dict[str, list[Part]] = {name: [] for name in names}
-    for each in plan(by_flight(history.load(flights).values()), snapshot.classes, recipe, engine):
-        for part in each.parts:
-            contents.get(each.source.parts.get(part.id, ""), []).append(part)
+    if not flights:
+        return [], {}
+    sources = run.history.rework(sources, flights)
+    sources = sources.filter(flags(sources["reworked"]))
+    planner = Planner(
+        run.recipe, snapshot.classes, [step.hash for step in snapshot.steps], rebuilt=names
+    )
+    parts = unwritten_parts(sources, plan(run, sources, planner))
 
-    listed = source.list() if names else {}
-    tasks, obstacles = [], {}
-    for shard in (shard for shard in snapshot.shards if shard.name in names):
-        parts = in_shard_order(contents[shard.name], recipe.seed)
-        gone = [
-            part.source.path for part in parts if not _is_unchanged(source, part.source, listed)
-        ]
-        if gone:
-            obstacles[shard.name] = [
-                f"{source.url_of(gone[0])} has changed or gone, so it cannot be rebuilt as it was",
+    listed, obstacles = run.source.list(), {}
+    checksums = sources["checksum"].take(parts["row"]).to_pylist()
+    for part, checksum in zip(
+        parts.select(["source", "stamp", "shard"]).to_pylist(), checksums, strict=True
+    ):
+        if not _is_unchanged(run.source, part["source"], part["stamp"], checksum, listed):
+            obstacles[part["shard"]] = [
+                f"{run.source.url_of(part['source'])} has changed or gone, "
+                "so it cannot be rebuilt as it was",
                 "run `skytile tile`, or name the flights' new place with --source",
             ]
-        elif parts:
-            tasks.append(ShardTask(shard.path, [_restamped(part, listed) for part in parts]))
-    work = partial(make_shard, source, dest, recipe)
-    done = engine.run(work, tasks, [len(task.reads) for task in tasks], "Rebuilding")
-    return [receipt for _, receipt in done], obstacles
+    parts = parts.filter(~is_among(parts["shard"], obstacles))
+    made = Made()
+    if len(parts):
+        stamps = [listed[path].stamp for path in parts["source"].to_pylist()]
+        cut(run, with_columns(parts, {"stamp": stamps}), made, is_repair=True)
+    return made.shards, obstacles
 
 
-def _is_unchanged(store: Store, source: Source, listed: Mapping[str, Entry]) -> bool:
-    entry = listed.get(source.path)
+def _is_unchanged(
+    store: Store, path: str, stamp: str, checksum: str | None, listed: Mapping[str, Entry]
+) -> bool:
+    entry = listed.get(path)
     return entry is not None and (
-        write_stamp(entry.stamp) == write_stamp(source.stamp)
-        or checksum_of(StoredBlob(store, source.path, *entry)) == source.checksum
+        write_stamp(entry.stamp) == write_stamp(stamp)
+        or checksum_of(StoredBlob(store, path, entry.size, entry.stamp)) == checksum
     )
 
 
-def _restamped(part: Part, listed: Mapping[str, Entry]) -> Part:
-    return replace(part, source=replace(part.source, stamp=listed[part.source.path].stamp))
-
-
-def _with_receipts(dest: Store, snapshot: Snapshot, receipts: list[Receipt]) -> Snapshot:
+def _with_shards(run: Run, snapshot: Snapshot, rebuilt: Sequence[Shard]) -> Snapshot:
     """Newer codecs may give other bytes for the same tiles, which takes a new snapshot."""
     shards = {shard.path: shard for shard in snapshot.shards}
     checksums = dict(snapshot.checksums)
-    for receipt in receipts:
-        if receipt.shard and receipt.shard.tiles == shards[receipt.shard.path].tiles:
-            shards[receipt.shard.path] = receipt.shard
-            checksums[receipt.shard.manifest] = receipt.manifest_checksum
+    for shard in rebuilt:
+        if shard.tiles == shards[shard.path].tiles:
+            shards[shard.path] = shard
+            checksums[shard.manifest] = run.files.checksums[shard.manifest]
     if checksums == snapshot.checksums:
         return snapshot
     mended = structs.replace(
-        snapshot, number=snapshot.number + 1, shards=tuple(shards.values()), checksums=checksums
+        snapshot,
+        number=snapshot.number + 1,
+        flights=FlightChanges(),
+        changed_settings=(),
+        shards=tuple(shards.values()),
+        checksums=checksums,
     )
-    if require_snapshot(dest).number != snapshot.number or not publish(dest, mended):
-        raise SkytileError(f"snapshot {snapshot.number} is not the newest; verify the newest")
-    tidy(dest, mended)
+    try:
+        commit(run.dest, mended, run.started)
+    except OvertakenError:
+        raise SkytileError(
+            f"snapshot {snapshot.number} is not the newest; verify the newest"
+        ) from None
     return mended

@@ -8,13 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from skytile.core.arrays import Floats
-from skytile.core.clipping import clip
 from skytile.core.hashing import digest
 from skytile.core.header import scaled_size
 from skytile.core.objects import DECIMALS, as_xywh
 from skytile.core.parts import Part
-from skytile.core.recipe import Recipe
 from skytile.dataset.sample import Ignored, Record, TileObjects
 from skytile.images import tile_transform
 
@@ -28,9 +25,8 @@ def keys_of(part: Part) -> list[str]:
     return [f"{prefix}-x{x}-y{y}" for x, y in part.windows[:, :2].tolist()]
 
 
-def records_of(part: Part, recipe: Recipe) -> Iterator[Record]:
-    pieces = clip(part.objects, part.windows)
-    listed = pieces.listed(recipe.min_visible.get(part.split, 0))
+def records_of(part: Part) -> Iterator[Record]:
+    pieces, listed = part.contents, part.contents.listed
     boxes = as_xywh(pieces.shown.xyxy.round(DECIMALS)).round(DECIMALS)
     shown = pieces.shown[listed]
     columns: list[Sequence[Any] | None] = [
@@ -38,10 +34,10 @@ def records_of(part: Part, recipe: Recipe) -> Iterator[Record]:
         shown.category.tolist(),
         shown.id.tolist(),
         pieces.visible[listed].round(DECIMALS).tolist(),
-        shown.difficult.tolist() if part.objects.difficult.any() else None,
+        shown.difficult.tolist() if part.has_difficult else None,
         None if shown.outlines is None else shown.outlines.tolist(),
-        None if shown.corners is None else _lists(shown.corners),
-        None if shown.points is None else _lists(shown.points),
+        None if shown.corners is None else _corner_lists(shown.corners.round(DECIMALS).tolist()),
+        None if shown.points is None else _corner_lists(shown.points.round(DECIMALS).tolist()),
     ]
     ignored = boxes[~listed].tolist()
     edges = np.arange(len(part.windows) + 1)
@@ -70,6 +66,6 @@ def records_of(part: Part, recipe: Recipe) -> Iterator[Record]:
         yield record
 
 
-def _lists(rows: Floats) -> list[list[float]]:
-    """A plain box among oriented ones has no corners, and one among points no point."""
-    return [[] if np.isnan(row[0]) else row for row in rows.round(DECIMALS).tolist()]
+def _corner_lists(corners: list[list[float]]) -> list[list[float]]:
+    """A plain box among oriented ones, or among points, has no corners or point."""
+    return [[] if np.isnan(row[0]) else row for row in corners]

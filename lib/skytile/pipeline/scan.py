@@ -99,7 +99,10 @@ class Listing:
     def digest(self) -> str:
         files = (self.images, self.label_files, self.sidecars, self.label_sidecars, self.videos)
         lines = (
-            "\0".join([f"{path}\0{entry[1]}" for path, entry in each.items()]) for each in files
+            "\0".join(
+                [f"{path}\0{entry.stamp}" + "\0" * entry.archived for path, entry in each.items()]
+            )
+            for each in files
         )
         return digest(*lines, sorted(self.waiting), self.notices, reader_version())
 

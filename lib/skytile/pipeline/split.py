@@ -1,4 +1,4 @@
-"""The step that gives each labelled source its split. It changes the survey in place."""
+"""The step that gives each labelled source its split."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,23 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from skytile.core.arrays import Bools
 from skytile.core.recipe import Recipe
-from skytile.core.source import Source
+from skytile.dataset.layout import graph_manifest_path
 from skytile.dataset.snapshot import Overlap
-from skytile.overlap.footprints import as_stored, footprints_of
-from skytile.pipeline import split_table
-from skytile.pipeline.describe import Shelf
-from skytile.pipeline.engine import Engine
-from skytile.pipeline.history import History
-from skytile.pipeline.manifesting import Manifests
-from skytile.pipeline.measuring import Measured
-from skytile.pipeline.scan import Listing
-from skytile.pipeline.survey import Survey, load_flights
+from skytile.dataset.source_rows import zones_column
+from skytile.pipeline.context import Run
+from skytile.pipeline.describe import Measured
+from skytile.pipeline.guards import refuse_leak
+from skytile.pipeline.split_table import SPLIT_NAMES, Candidates
+from skytile.pipeline.table import flags, in_use, is_labelled, with_columns
 from skytile.splits import remarks
 from skytile.splits.by_ground import split_by_ground
 from skytile.splits.by_name import split_by_name
-from skytile.splits.table import Table, with_given_splits
+from skytile.splits.table import Table
 
 _UNCHECKED_NAMED = 50
 
@@ -34,79 +30,83 @@ class Splitting:
     idle_flags: Sequence[str]
 
 
-@dataclass(frozen=True, slots=True)
-class Splitter:
-    recipe: Recipe
-    listing: Listing
-    history: History
-    engine: Engine
-    shelf: Shelf
-    manifests: Manifests
-    resplit: bool
-
-    def split(self, survey: Survey, classes: Sequence[str]) -> Splitting:
-        recipe = self.recipe
-        _place(survey.sources, recipe)
-        rows, ids = split_table.rows_of(survey)
-        before, given = split_table.table_of(rows), split_table.numbers_of(rows, "given_split")
-        table = with_given_splits(before, given, recipe)
-        table = split_table.with_objects(table, survey.sources, classes, recipe)
-        idle_flags = remarks.on_idle_flags(table, given, recipe, resplit=self.resplit)
-        if recipe.split_by == "auto" and len(table) and (recipe.holds_out or table.holds_out):
-            after, overlap, said = self._by_ground(table, ids, survey)
-        else:
-            units = replace(recipe, split_by="image") if recipe.split_by == "auto" else recipe
-            after, strays = split_by_name(table, units)
-            overlap, said = None, remarks.on_named_units(table, after, strays, units)
-
-        changed = after.splits != before.splits
-        changed[
-            [
-                row
-                for row in {*before.zones, *after.zones}
-                if before.zones.get(row) != after.zones.get(row)
-            ]
-        ] = True
-        for row, source in self._sources(survey, after, changed).items():
-            split, zones = split_table.SPLIT_NAMES[after.splits[row]], after.zones.get(row)
-            survey.sources[source.path] = replace(source, split=split, zones=zones)
-        return Splitting(overlap, said, idle_flags)
-
-    def _by_ground(
-        self, table: Table, ids: pa.Array, survey: Survey
-    ) -> tuple[Table, Overlap, list[str]]:
-        history, store = self.history, self.listing.store
-        measured = Measured.of(history.graph_rows(), ids)
-        new = self._sources(survey, table, measured.unseen & table.in_use)
-        new = {row: source for row, source in new.items() if source.in_use}
-        table = replace(table, unseen=measured.unseen)
-        measured = measured.extended(
-            new, table.paths, table.footprints, store, self.shelf, self.engine, afresh=self.resplit
-        )
-        table = replace(table, plain=measured.plain)
-        result = split_by_ground(table, measured.graph, self.recipe)
-        self.manifests.note(self.shelf.checksums)
-        unchecked = np.flatnonzero(result.unchecked).tolist()
-        overlap = Overlap(
-            features=tuple(sorted({each.description.path for each in measured.described.values()})),
-            graph=tuple(map(self.manifests.write_graph, measured.manifests())),
-            leaked=result.leaked,
-            unchecked=len(unchecked),
-            unchecked_sources=tuple(table.paths[row] for row in unchecked[:_UNCHECKED_NAMED]),
-        )
-        return result.table, overlap, remarks.on_ground(table, result, measured.graph, self.recipe)
-
-    def _sources(self, survey: Survey, table: Table, chosen: Bools) -> dict[int, Source]:
-        """By row. Their flights are loaded, if the survey has left them alone so far."""
-        paths = {row: table.paths[row] for row in np.flatnonzero(chosen).tolist()}
-        load_flights(survey, paths.values(), self.history, self.listing)
-        return {row: survey.sources[path] for row, path in paths.items()}
+def forget_splits(run: Run, sources: pa.Table) -> pa.Table:
+    """Those that the user asks to have drawn anew."""
+    if run.job.resplit:
+        return with_columns(sources, dict.fromkeys(["drawn_split", "zones", "footprint"]))
+    if run.recipe.ignore_given_splits and "ignore_given_splits" in run.changed_settings:
+        given = flags(sources["given_split"].is_valid())
+        return with_columns(sources, dict.fromkeys(["drawn_split", "zones"]), given)
+    return sources
 
 
-def _place(sources: dict[str, Source], recipe: Recipe) -> None:
-    """Also those that need no split go on the report's map."""
-    unplaced = [each for each in sources.values() if each.footprint is None or not each.split]
-    footprints = footprints_of([source.header for source in unplaced], recipe.footprint)
-    for source, footprint in zip(unplaced, as_stored(footprints), strict=True):
-        if footprint:
-            sources[source.path] = replace(source, footprint=footprint)
+def split(
+    run: Run, sources: pa.Table, candidates: Candidates, measured: Measured | None
+) -> tuple[pa.Table, Splitting]:
+    recipe, table = run.recipe, candidates.table
+    idle_flags = remarks.on_idle_flags(table, candidates.given, recipe, resplit=run.job.resplit)
+    after, overlap, said = _by_ground(run, table, measured) if measured else _by_name(table, recipe)
+    if run.job.strict:
+        refuse_leak(overlap)
+    sources = _with_splits(run, sources, candidates, after)
+    if run.base and _stand_as_they_were(run, sources, overlap):
+        said = run.base.split_remarks
+    return sources, Splitting(overlap, said, idle_flags)
+
+
+def _by_name(table: Table, recipe: Recipe) -> tuple[Table, None, Sequence[str]]:
+    units = replace(recipe, split_by="image") if recipe.split_by == "auto" else recipe
+    after, strays = split_by_name(table, units)
+    return after, None, remarks.on_named_units(table, after, strays, units)
+
+
+def _by_ground(run: Run, table: Table, measured: Measured) -> tuple[Table, Overlap, Sequence[str]]:
+    table = replace(table, unseen=measured.unseen, plain=measured.plain)
+    result = split_by_ground(table, measured.graph, run.recipe)
+    unchecked = np.flatnonzero(result.unchecked).tolist()
+    overlap = Overlap(
+        features=tuple(sorted({each.description.path for each in measured.described.values()})),
+        graph=tuple(
+            run.files.write_manifest(each, graph_manifest_path) for each in measured.manifests()
+        ),
+        leaked=result.leaked,
+        unchecked=len(unchecked),
+        unchecked_sources=tuple(table.paths[row] for row in unchecked[:_UNCHECKED_NAMED]),
+    )
+    return result.table, overlap, remarks.on_ground(table, result, measured.graph, run.recipe)
+
+
+def _with_splits(run: Run, sources: pa.Table, candidates: Candidates, after: Table) -> pa.Table:
+    """A flight whose files have not changed is reworked too, if its windows are now withheld."""
+    before = candidates.before
+    changed = after.splits != before.splits
+    rezoned = [
+        row
+        for row in {*before.zones, *after.zones}
+        if before.zones.get(row) != after.zones.get(row)
+    ]
+    changed[rezoned] = True
+    chosen = np.flatnonzero(changed & (candidates.rows >= 0))
+    chosen = chosen[np.argsort(candidates.rows[chosen])]
+    rows = candidates.rows[chosen]
+    sources = run.history.rework(sources, sources["flight"].take(rows).unique().to_pylist())
+    columns = {
+        "drawn_split": pa.array(SPLIT_NAMES).take(after.splits[chosen]),
+        "zones": zones_column(map(after.zones.get, chosen.tolist())),
+    }
+    return with_columns(sources, columns, rows)
+
+
+def _stand_as_they_were(run: Run, sources: pa.Table, overlap: Overlap | None) -> bool:
+    """If so, what an earlier run said of the splits still holds."""
+    assert run.base
+    leaks = [each and each.leaked for each in (run.base.overlap, overlap)]
+    if run.job.resplit or "split" in run.changed_settings or leaks[0] != leaks[1]:
+        return False
+    before, now = (
+        each.select(["source", "drawn_split", "zones"])
+        .filter(in_use(each) & is_labelled(each))
+        .sort_by("source")
+        for each in (run.history.sources, sources)
+    )
+    return bool(before.equals(now))

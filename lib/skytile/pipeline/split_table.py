@@ -1,112 +1,164 @@
-"""The table that splitting works on, from a survey's sources and the manifests' rows."""
+"""The sources that splitting looks at, in the form that `splits` takes."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from skytile.core.arrays import Floats, Ints
+from skytile.core.arrays import Bools, Floats, Ints
 from skytile.core.classes import ClassMap
 from skytile.core.grid import Grid
 from skytile.core.groups import by_key
-from skytile.core.recipe import SPLITS, Recipe
-from skytile.core.source import MIXED, Source
+from skytile.core.recipe import SPLITS
+from skytile.core.source import MIXED
 from skytile.dataset.overlap import ids_of, positions_in
-from skytile.dataset.source_rows import LIGHT, shown_split
-from skytile.overlap.footprints import FOOTPRINT_LENGTH
-from skytile.pipeline.history import where
-from skytile.pipeline.survey import Survey
-from skytile.splits.shares import NO_SPLIT
-from skytile.splits.table import Table
+from skytile.dataset.source_rows import decode_header
+from skytile.overlap.footprints import FOOTPRINT_LENGTH, as_stored, footprints_of
+from skytile.pipeline.classes import BOXES_FROM, boxes_of
+from skytile.pipeline.context import Run
+from skytile.pipeline.history import retiring
+from skytile.pipeline.table import (
+    flags,
+    in_use,
+    is_among,
+    is_labelled,
+    rows_of,
+    texts,
+    with_columns,
+)
+from skytile.splits.table import Table, with_given_splits
 
 SPLIT_NAMES = (*SPLITS, MIXED)
-_FIELDS = ("flight", "version", "status", "given_split", "footprint")
-_COLUMNS = pa.schema(
-    map(LIGHT.field, ("source", *_FIELDS, "split", "drawn_split", "zones", "width", "height"))
+_COLUMNS = (
+    "source",
+    "flight",
+    "version",
+    "given_split",
+    "footprint",
+    "drawn_split",
+    "zones",
+    "width",
+    "height",
 )
+_PLACED_AT_ONCE = 4096
 
 
-def rows_of(survey: Survey) -> tuple[pa.Table, pa.Array]:
-    """Each source that needs a split or holds ground, once, by path; and its id in the graph."""
-    # Sources that are set aside or gone may come back, so they still hold their ground.
-    present = [survey.settled.select(_COLUMNS.names), _table_of(survey.sources.values())]
-    gone = [_table_of(survey.retiring), survey.retired.select(_COLUMNS.names)[::-1]]
-    rows = pa.concat_tables(
-        [
-            where(pa.concat_tables(present), "status", ["duplicate"], inside=False),
-            where(pa.concat_tables(gone), "status", ["set_aside"]),
-        ]
-    )
-    rows = rows.filter(
-        (numbers_of(rows, "split") != NO_SPLIT) | (numbers_of(rows, "drawn_split") != NO_SPLIT)
-    )
-    rows = rows.take(pc.sort_indices(rows["source"]))
+@dataclass(frozen=True, slots=True, eq=False)
+class Candidates:
+    """Each source that needs a split or holds ground, once, by path."""
+
+    rows: Ints  # in the table of sources; -1 for one that has left
+    ids: pa.Array  # in the overlap graph
+    given: Ints
+    before: Table  # as they stand
+    table: Table  # with given splits, and the objects of those that have no split yet
+    by_ground: bool  # whether pixels decide
+
+
+def candidates_of(
+    run: Run, sources: pa.Table, departed: pa.Table, classes: Sequence[str]
+) -> tuple[pa.Table, Candidates]:
+    recipe, sources = run.recipe, _with_footprints(sources, run.recipe.footprint)
+    rows = _rows(run, sources, departed)
     ids = ids_of(rows["source"].to_pylist(), rows["version"].to_pylist())
     first = positions_in(ids, ids) == np.arange(len(ids))
-    return rows.filter(first), ids.filter(first)
+    rows, ids = rows_of(rows, first), ids.filter(first)
+
+    places, given, before = rows["row"].to_numpy(), _numbers(rows, "given_split"), _table_of(rows)
+    table = _with_objects(
+        with_given_splits(before, given, recipe), sources, places, ClassMap(classes, recipe)
+    )
+    by_ground = (
+        recipe.split_by == "auto" and len(table) > 0 and (recipe.holds_out or table.holds_out)
+    )
+    return sources, Candidates(places, ids, given, before, table, bool(by_ground))
 
 
-def _table_of(sources: Iterable[Source]) -> pa.Table:
-    rows = [
-        {name: getattr(source, name) for name in _FIELDS}
-        | {
-            "source": source.path,
-            # Any split's name marks it as labelled and in use, also before it has its own.
-            "split": shown_split(source) or (MIXED if source.in_use else None),
-            "drawn_split": source.split,
-            "zones": source.zones and (source.zones.columns, source.zones.cells),
-            "width": source.header and source.header.width,
-            "height": source.header and source.header.height,
-        }
-        for source in sources
+def _with_footprints(sources: pa.Table, width_m: float | None) -> pa.Table:
+    """Also those that need no split go on the report's map."""
+    unplaced = flags(sources["footprint"].is_null()) | flags(sources["drawn_split"].is_null())
+    has_place = flags(pc.match_substring_regex(sources["header"], '"(geotag|georeference)":{'))
+    headers = sources["header"].filter(rows := unplaced & has_place)
+    chunks = (
+        headers[at : at + _PLACED_AT_ONCE].to_pylist()
+        for at in range(0, len(headers), _PLACED_AT_ONCE)
+    )
+    stored = (as_stored(footprints_of(list(map(decode_header, each)), width_m)) for each in chunks)
+    kind = sources["footprint"].type
+    return with_columns(
+        sources,
+        {"footprint": pa.chunked_array((pa.array(each, kind) for each in stored), kind)},
+        rows,
+    )
+
+
+def _rows(run: Run, sources: pa.Table, departed: pa.Table) -> pa.Table:
+    def with_place(table: pa.Table, places: Ints, is_used: Bools) -> pa.Table:
+        return (
+            table.select(_COLUMNS).append_column("row", [places]).append_column("in_use", [is_used])
+        )
+
+    used = in_use(sources) & is_labelled(sources)
+    # Sources that are set aside or gone may come back, so they still hold their ground.
+    holds = flags(sources["drawn_split"].is_valid()) & ~is_among(sources["status"], ["duplicate"])
+    present = rows_of(with_place(sources, np.arange(len(sources)), used), used | holds)
+    gone = pa.concat_tables([retiring(departed), run.history.retired[::-1]])[
+        : 0 if run.job.resplit else None
     ]
-    return pa.table({name: [row[name] for row in rows] for name in _COLUMNS.names}, _COLUMNS)
+    gone = gone.filter(is_among(gone["status"], ["set_aside"]))
+    gone = with_place(gone, np.full(len(gone), -1), np.zeros(len(gone), bool))
+    rows = pa.concat_tables([present, gone])
+    return rows.take(pc.sort_indices(rows["source"]))
 
 
-def numbers_of(rows: pa.Table, column: str) -> Ints:
+def _numbers(rows: pa.Table, column: str) -> Ints:
     return positions_in(rows[column], pa.array(SPLIT_NAMES))
 
 
-def table_of(rows: pa.Table) -> Table:
-    """As the sources stand, with no regard to given splits or pixels, and without objects."""
+def _table_of(rows: pa.Table) -> Table:
+    """With no regard to given splits or pixels, and without objects."""
     zoned = np.flatnonzero(rows["zones"].is_valid().to_numpy())
     zones = (Grid(**each) for each in rows["zones"].take(zoned).to_pylist())
     footprints: Floats = np.full((len(rows), FOOTPRINT_LENGTH), np.nan)
     stated = pc.list_flatten(rows["footprint"]).to_numpy().reshape(-1, FOOTPRINT_LENGTH)
     footprints[rows["footprint"].is_valid().to_numpy()] = stated
+    sizes = np.column_stack([rows[side].fill_null(1) for side in ("width", "height")])
     nowhere = np.zeros(len(rows), bool)
     return Table(
         paths=rows["source"].to_pylist(),
         flights=by_key(rows["flight"].to_pylist()),
-        sizes=np.column_stack([rows[side].fill_null(1) for side in ("width", "height")]).astype(
-            np.int64
-        ),
+        sizes=sizes.astype(np.int64),
         footprints=footprints,
-        splits=numbers_of(rows, "drawn_split"),
+        splits=_numbers(rows, "drawn_split"),
         given=nowhere,
-        in_use=numbers_of(rows, "split") != NO_SPLIT,
+        in_use=flags(rows["in_use"]),
         unseen=nowhere,
         plain=nowhere,
         zones=dict(zip(zoned.tolist(), zones, strict=True)),
     )
 
 
-def with_objects(
-    table: Table, sources: Mapping[str, Source], classes: Sequence[str], recipe: Recipe
-) -> Table:
+def _with_objects(table: Table, sources: pa.Table, places: Ints, class_map: ClassMap) -> Table:
     """Those of the loose sources, which are the only ones that a draw weighs."""
-    class_map = ClassMap(classes, recipe)
-    loose = {row: sources[table.paths[row]] for row in np.flatnonzero(table.loose).tolist()}
-    objects = [class_map.apply(source.labels) for source in loose.values()]
-    if not objects:
+    candidate = np.full(len(sources), -1)
+    candidate[places[table.loose]] = np.flatnonzero(table.loose)
+    if not (loose := candidate >= 0).any():
         return table
-    real = ~np.concatenate([each.ignored for each in objects])
+    boxes = boxes_of(rows_of(sources, loose, BOXES_FROM), class_map)
+    rows = candidate[loose][boxes.row]
+    order = slice(None) if (np.diff(rows) >= 0).all() else np.argsort(rows, kind="stable")
+    has_blanks = loose & flags(pc.match_substring(sources["header"], '"blank":{'))
+    headers = map(decode_header, texts(sources, "header", has_blanks))
     return replace(
         table,
-        object_rows=np.repeat(list(loose), list(map(len, objects)))[real],
-        object_classes=np.concatenate([each.category for each in objects])[real],
-        object_boxes=np.concatenate([each.xyxy for each in objects])[real],
-        blank={r: s.header.blank for r, s in loose.items() if s.header and s.header.blank},
+        object_rows=rows[order],
+        object_classes=boxes.category[order],
+        object_boxes=boxes.xyxy[order],
+        blank={
+            row: header.blank
+            for row, header in zip(candidate[has_blanks].tolist(), headers, strict=True)
+            if header and header.blank
+        },
     )

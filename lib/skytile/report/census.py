@@ -13,7 +13,7 @@ from skytile.core.progress import Progress
 from skytile.core.source import Source
 from skytile.dataset.manifests import read_manifest
 from skytile.dataset.reader import Reader
-from skytile.dataset.source_rows import SOURCES, shown_split, sources_of
+from skytile.dataset.source_rows import SOURCES, sources_of
 
 _OUTLINES = SOURCES.field("label_outlines")
 
@@ -35,9 +35,9 @@ def take_census(data: Reader, progress: Progress) -> Census:
     gsd = [np.empty(0)]
     example, best = None, (False, False, -1)
     with progress("Reading manifests", data.snapshot.counts.sources, "sources") as advance:
-        for source in _without_outlines(data):
+        for source, split in _without_outlines(data):
             advance(1)
-            sources.append(replace(source, labels=None, split=shown_split(source)))
+            sources.append(replace(source, labels=None, split=split))
             if not source.in_use:
                 continue
             objects = data.objects_of(source)
@@ -54,9 +54,13 @@ def take_census(data: Reader, progress: Progress) -> Census:
     return Census(sources, sizes, np.concatenate(categories), np.concatenate(gsd), example)
 
 
-def _without_outlines(data: Reader) -> Iterator[Source]:
+def _without_outlines(data: Reader) -> Iterator[tuple[Source, str | None]]:
     """Millions of polygons take longer to unpack than all the rest of the page."""
     columns = [name for name in SOURCES.names if name != _OUTLINES.name]
     for path in data.snapshot.sources:
         table = read_manifest(data.store, data.snapshot, path, columns)
-        yield from sources_of(table.append_column(_OUTLINES, pa.nulls(len(table), _OUTLINES.type)))
+        yield from zip(
+            sources_of(table.append_column(_OUTLINES, pa.nulls(len(table), _OUTLINES.type))),
+            table["split"].to_pylist(),
+            strict=True,
+        )

@@ -8,7 +8,7 @@ from skytile.detection.inference.answers import Answered, Detected, Failed, answ
 from skytile.detection.inference.slicing import Input, Slicer
 from skytile.detection.models import Model, Placement
 from skytile.detection.settings import Options
-from skytile.pipeline.job import uses_ray
+from skytile.engines import uses_ray
 
 __all__ = ["Detected", "Failed", "Input", "Slicer", "detect"]
 

@@ -20,7 +20,7 @@ from skytile.detection.inference.answers import Answered, answered
 from skytile.detection.inference.slicing import Batch, Input, Slicer, Window
 from skytile.detection.models import Detector, Model, Placement
 from skytile.detection.settings import GPUS_TO_COME, Options, wants_gpus
-from skytile.pipeline.ray_engine import connected
+from skytile.engines.ray import connected
 
 # An actor and a slicing task share a core, so that actors on every core leave room for slicing.
 _ACTOR_CPUS, _SLICING_CPUS = 0.75, 0.25

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from skytile.core.errors import SkytileError, UsageError
 from skytile.detection.settings import wants_gpus
-from skytile.pipeline.ray_engine import connected
+from skytile.engines.ray import connected
 
 
 def on_ray_workers(work: Callable[[], None], workers: int, device: str) -> None:

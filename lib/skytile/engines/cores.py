@@ -1,11 +1,14 @@
 """The share of a machine that tasks in one process have between them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from threading import Condition
+from typing import TypeVar
 
 from skytile.core.progress import Advance
+
+T = TypeVar("T")
 
 # Decoded pixels allowed for each core. A larger image still runs, but alone.
 BYTES_PER_CORE = 700 << 20
@@ -40,10 +43,18 @@ class Cores:
                 self._busy -= wanted
                 self._free.notify_all()
 
-    def finished_one(self) -> None:
-        """Count a source, and end the task here if the run has failed or been interrupted."""
+    def finished(self, rows: int = 1) -> None:
+        """Count some rows, and end the task here if the run has failed or been interrupted."""
         if self.stopped:
             raise CancelledError
         if self._advance:
             with self._free:
-                self._advance(1)
+                self._advance(rows)
+
+    def counted(self, results: Iterable[T]) -> list[T]:
+        """Gather results, one for each row."""
+        gathered = []
+        for result in results:
+            gathered.append(result)
+            self.finished()
+        return gathered

@@ -1,0 +1,45 @@
+"""Threads of this process: cutting, coding and storage all let go of the interpreter's lock."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+import pyarrow as pa
+
+from skytile.engines.cores import Cores
+from skytile.engines.engine import Engine, Step
+
+
+class LocalEngine(Engine):
+    @property
+    def cores(self) -> int:
+        return self.workers
+
+    def map(self, step: Step, batches: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
+        if not rows:
+            return
+        with self.progress(step.title, rows, step.unit) as advance:
+            cores = Cores(self.workers, advance=advance)
+            if step.is_python:
+                yield from (step.task(batch, cores) for batch in batches)
+            else:
+                yield from self._on_threads(step, list(batches), cores)
+
+    def _on_threads(self, step: Step, batches: list[pa.Table], cores: Cores) -> Iterator[pa.Table]:
+        def run(batch: pa.Table) -> pa.Table:
+            try:
+                return step.task(batch, cores)
+            finally:
+                cores.tasks -= 1
+
+        cores.tasks = len(batches)
+        # One task more than cores keeps them busy while a task starts or finishes an upload.
+        pool = ThreadPoolExecutor(min(self.workers + 1, len(batches)))
+        try:
+            for future in as_completed([pool.submit(run, batch) for batch in batches]):
+                yield future.result()
+        finally:
+            cores.stopped = True
+            pool.shutdown(cancel_futures=True)
+
+    def batch_size(self, rows: int) -> int:
+        return min(256, rows // self.workers + 1)
