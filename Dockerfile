@@ -15,7 +15,7 @@ COPY --chown=ray pyproject.toml README.md LICENSE ./
 COPY --chown=ray lib lib
 
 # `train` brings PyTorch and CUDA, which are most of the image. boto3 is for the autoscaler.
-ARG EXTRAS=geo,train,onnx,hf
+ARG EXTRAS=geo,video,train,onnx,hf
 RUN pip install --no-cache-dir --editable ".[$EXTRAS]" boto3
 COPY --chown=ray jobs jobs
 

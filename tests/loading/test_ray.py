@@ -12,10 +12,11 @@ from PIL import Image
 import skytile
 from skytile.core.objects import as_xyxy
 from skytile.dataset.features import RECORD
-from support.flights import ROOT, contents, source_rows
+from support.flights import ROOT, contents, put, source_rows
 from support.manual import code_under
 from support.painted import COLOURS, painted_flight, showing
 from support.training import TINY, result
+from support.videos import counting, mavic_3, subtitles
 
 pytestmark = pytest.mark.xdist_group("ray")
 PLACES = ["shard", "offset", "size", "record_size", "row"]
@@ -59,6 +60,19 @@ def test_rows_carry_every_column_without_torch(data):
         assert np.array_equal(row["boxes"], as_xyxy(tile.boxes))
         assert row["visible"] == tile.record.objects.visible
         assert {field.name for field in RECORD} <= row.keys()
+
+
+def test_written_tiles_keep_where_and_when_they_were_taken(tmp_path):
+    files = {"v.mp4": counting(), "v.srt": subtitles([mavic_3()] * 40)}
+    skytile.tile(put(tmp_path / "in", files), tmp_path / "out", tile=128, video_every="1s")
+    data = skytile.open(tmp_path / "out")
+    skytile.write(data.ray(decode=False).map_batches(lambda b: b), tmp_path / "copy", like=data)
+    columns = ["key", "gsd", "altitude", "captured_at", "latitude", "longitude"]
+    before, after = (
+        each.tiles.select(columns).sort_by("key")
+        for each in (data, skytile.open(tmp_path / "copy"))
+    )
+    assert after == before == before.drop_null()
 
 
 def test_a_seed_fixes_order_and_augmentation_and_each_pass_differs(data):

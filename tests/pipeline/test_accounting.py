@@ -23,7 +23,8 @@ def test_a_clean_run_names_no_file(site):
 
 
 HARMLESS = {
-    "north/DJI_0001.MP4": (b"x", "videos are not read"),
+    "north/DJI_0001.MP4": (b"x", "has no labelled frame"),
+    "north/flight.avi": (b"x", "convert them to MP4"),
     "north/000.dng": (b"x", "convert them"),
     "north/photos.zip": (b"x", "unpack"),
     "north/path.kml": (b"x", ".kml files are not read"),

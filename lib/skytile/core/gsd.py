@@ -30,13 +30,13 @@ def metres(value: Any) -> float:
 
 
 def gsd_of(header: "Header") -> float | None:
-    """At the picture's centre, from its georeference or from the camera's height and lens."""
+    """At the picture's centre, by its georeference, or by the camera's height and lens."""
     if header.georeference and (corners := header.georeference.corners):
         gsd = math.sqrt(_area_m2(corners) / (header.width * header.height))
     elif header.geotag and (ground := _long_side_m(header.geotag)):
         gsd = ground / max(header.size)
     else:
-        return None
+        return header.given_gsd
     return float(f"{gsd:.5g}") or None
 
 

@@ -42,6 +42,8 @@ class Header:
     georeference: Georeference | None = None
     blank: Grid | None = None  # 1 where a cell is known to hold only no-data
     captured_at: float | None = None  # seconds since 1970, by the camera's clock
+    # Metres a pixel by a world file or --source-gsd, for a source that states none itself
+    given_gsd: float | None = None
     keyframe: int | None = None  # the frame of its video at which decoding starts
 
     @property

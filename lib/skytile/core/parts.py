@@ -9,14 +9,17 @@ import numpy as np
 from skytile.core.arrays import Bools, Floats, Ints
 from skytile.core.clipping import meetings
 from skytile.core.hashing import digest, rank
-from skytile.core.header import Header
+from skytile.core.header import VIDEO, Header
 from skytile.core.objects import Objects, as_xyxy
 from skytile.core.recipe import Recipe
 from skytile.core.source import Source
+from skytile.core.suffixes import split_frame
 from skytile.core.view import SPLIT_OF, View
 
 # A mosaic is cut in squares of about this side, which bounds the pixels that a task holds.
 _BLOCK_PX = 4096
+_FRAME_BYTES_A_PIXEL = 0.3  # as a JPEG
+_LONGEST_GOP = 256  # frames; a longer one is divided, or a shard could grow without end
 _RECORD_BYTES = 1800  # headers, padding and JSON of one tile
 
 
@@ -72,6 +75,7 @@ def parts_of(
             settings,
             windows.tobytes(),
             *_content(objects),
+            *_from_outside(header),
             *steps,
         )
         size = _estimate(source, header, windows, view.scale, recipe)
@@ -102,11 +106,20 @@ def _content(objects: Objects) -> Iterator[object]:
         yield objects.points.tobytes()
 
 
+def _from_outside(header: Header) -> Iterator[object]:
+    """What the tiles manifest says of a source, and its own bytes do not."""
+    if header.format == VIDEO:
+        yield header.geotag, header.captured_at
+    if header.given_gsd:
+        yield header.given_gsd
+
+
 def _estimate(source: Source, header: Header, windows: Ints, scale: float, recipe: Recipe) -> int:
     """Tiles take as many bytes a pixel as their source, unless they are coded another way."""
-    per_pixel = source.size / (header.width * header.height)
+    is_frame = header.format == VIDEO
+    per_pixel = _FRAME_BYTES_A_PIXEL if is_frame else source.size / (header.width * header.height)
     raw = header.bands * np.dtype(header.dtype).itemsize
-    was_jpeg = header.format == "jpeg"
+    was_jpeg = header.format == "jpeg" or is_frame
     is_jpeg = recipe.codec == "jpeg" or (was_jpeg and recipe.codec == "auto")
     if not is_jpeg:
         per_pixel = 0.6 * raw if per_pixel < 0.15 * raw or was_jpeg else per_pixel
@@ -117,7 +130,17 @@ def _estimate(source: Source, header: Header, windows: Ints, scale: float, recip
 
 def in_shard_order(parts: Sequence[Part], seed: int) -> list[Part]:
     """Shuffled by source, so that neighbours in a shard are not neighbours in the flight."""
-    return sorted(parts, key=lambda part: rank(seed, part.source.path))
+    return sorted(
+        parts, key=lambda part: (rank(seed, _gop_of(part) or part.source.path), part.source.path)
+    )
+
+
+def _gop_of(part: Part) -> str | None:
+    """Frames that are decoded from one keyframe stay together, and in order."""
+    if (keyframe := part.header.keyframe) is None:
+        return None
+    video, frame = split_frame(part.source.path)
+    return f"{video} {keyframe} {((frame or 0) - keyframe) // _LONGEST_GOP}"
 
 
 def pack(parts: Sequence[Part], recipe: Recipe) -> list[list[Part]]:
@@ -129,8 +152,11 @@ def pack(parts: Sequence[Part], recipe: Recipe) -> list[list[Part]]:
     for key, group in sorted(groups.items()):
         total, before = sum(part.estimated_bytes for part in group), 0
         count = -(-total // recipe.shard_size)
+        gop, position = None, 0
         for part in group:
-            position = (before + part.estimated_bytes // 2) * count // total
+            gop, last = _gop_of(part), gop
+            if gop is None or gop != last:
+                position = (before + part.estimated_bytes // 2) * count // total
             shards.setdefault((key, position), []).append(part)
             before += part.estimated_bytes
     return list(shards.values())

@@ -9,6 +9,7 @@ from skytile.core.accounting import Counted, counted, counted_out_of_use
 from skytile.core.background import choose_background
 from skytile.core.classes import ClassMap
 from skytile.core.errors import UsageError
+from skytile.core.gsd import resize_factor
 from skytile.core.hashing import rank
 from skytile.core.header import Header
 from skytile.core.objects import Objects
@@ -69,12 +70,14 @@ def plan_flight(
 
 def _windows_of(source: Source, header: Header, objects: Objects, recipe: Recipe) -> _Windows:
     across, down = recipe.stride_px
-    if header.width * header.height * recipe.scales[0] ** 2 > MAX_WINDOWS * across * down:
+    factor = resize_factor(header, recipe.gsd)
+    scales = recipe.scales if factor == 1 else [round(each * factor, 6) for each in recipe.scales]
+    if header.width * header.height * scales[0] ** 2 > MAX_WINDOWS * across * down:
         raise UsageError(
             f"{source.path} would have more than {MAX_WINDOWS:,} windows, which is the limit; "
             "use a larger --tile or a smaller --overlap"
         )
-    views = [view_of(source, header, objects, scale, recipe) for scale in recipe.scales]
+    views = [view_of(source, header, objects, scale, recipe) for scale in scales]
     return _Windows(source, header, objects, views)
 
 

@@ -16,6 +16,8 @@ from skytile.core.label_settings import (
 )
 from skytile.core.settings import (
     BYTES,
+    GSD,
+    INTERVAL,
     SWITCH,
     Kind,
     Parser,
@@ -135,6 +137,11 @@ class Recipe:
         Kind(_scales, "1,0.5", "factors from 0.01 to 4, such as 1,0.5"),
         1,
         "Tile the sources at these sizes.",
+    )
+    gsd: float | None = setting(GSD, None, "Resize each source to this ground resolution.")
+    source_gsd: float | None = setting(GSD, None, "The resolution of sources that state none.")
+    video_every: float | None = setting(
+        INTERVAL, None, "Also take unlabelled frames of videos, this far apart."
     )
     split: Mapping[str, float] = setting(
         Kind(

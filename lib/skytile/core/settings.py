@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from skytile.core.errors import UsageError
+from skytile.core.gsd import metres
 
 Parser = Callable[[Any], Any]
 
@@ -134,6 +135,7 @@ def _seconds(value: Any) -> float:
     return float(number(0.001)(value))
 
 
+GSD = Kind(optional(metres), "LENGTH", "a length with its unit, such as 2cm")
 INTERVAL = Kind(optional(_seconds), "TIME", "a time with its unit, such as 1s or 500ms")
 SWITCH = Kind(_switch, "", "true or false")
 BYTES = Kind(_bytes, "SIZE", "a size up to 50GB, such as 256MB")

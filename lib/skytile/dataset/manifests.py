@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 
 from skytile.core.threads import map_ahead
 from skytile.dataset.columns import fields_of
+from skytile.dataset.ground_columns import GROUND
 from skytile.dataset.selection import chosen_rows
 from skytile.dataset.shards import Checksum, damaged
 from skytile.dataset.snapshot import Snapshot
@@ -26,6 +27,7 @@ TILES = pa.schema(
         "scale": pa.float64(),
         "objects": pa.int32(),
         "lossless": pa.bool_(),
+        **GROUND,
         "shard": pa.string(),
         "offset": pa.int64(),
         "size": pa.int64(),

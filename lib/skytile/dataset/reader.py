@@ -9,11 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from skytile.core.blob import Blob
 from skytile.core.classes import ClassMap
 from skytile.core.errors import SkytileError, UsageError
 from skytile.core.objects import Objects
 from skytile.core.recipe import SPLIT_SPELLINGS, SPLITS, UNLABELLED, recipe_from
 from skytile.core.source import HEAD_BYTES, Source, head_checksum
+from skytile.core.suffixes import split_frame
 from skytile.dataset import selecting
 from skytile.dataset.manifests import joined, read_manifest, read_manifests, tiles_schema
 from skytile.dataset.sample import Tile
@@ -176,11 +178,19 @@ def split_named(spelling: str) -> str:
     return name
 
 
-def source_blob(store: Store, source: Source) -> StoredBlob:
+def source_blob(store: Store, source: Source) -> Blob:
     """A source's file, for readers of a dataset. It may have been copied, but not replaced."""
-    head = store.read(source.path, 0, min(source.size, HEAD_BYTES))
-    if head_checksum(source.size, head) != source.head_checksum:
+    file, number = split_frame(source.path)
+    head = store.read(file, 0, min(source.size, HEAD_BYTES))
+    blob: Blob = StoredBlob(store, file, source.size, head=head)
+    found = head_checksum(source.size, head)
+    if number is not None:
+        from skytile.images.video import Frame
+
+        blob = frame = Frame(blob, number)
+        found = frame.head_checksum
+    if found != source.head_checksum:
         raise SkytileError(
             f"{store.url_of(source.path)} is not the image that was tiled; run `skytile tile` again"
         )
-    return StoredBlob(store, source.path, source.size, head=head)
+    return blob

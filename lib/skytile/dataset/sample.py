@@ -75,6 +75,7 @@ class Sample(NamedTuple):
     data: bytes | memoryview
     extension: str
     lossless: bool
+    ground: tuple[Any, ...] = ()  # the manifest's `ground_columns.GROUND`, if any is known
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ from skytile.core.grid import Grid
 from skytile.core.parts import Dropped
 from skytile.core.source import Source
 from skytile.dataset.columns import NO_COLUMNS, Columns, fields_of
+from skytile.dataset.ground_columns import GROUND
 from skytile.dataset.manifests import TILES, decode_manifest, encode_manifest
 from skytile.dataset.sample import Sample
 from skytile.dataset.shards import Checksum, format_of
@@ -121,6 +122,7 @@ _ROW_NAMES = (
     "lossless",
     "labels",
     "ids",
+    *GROUND,
 )
 
 
@@ -136,6 +138,7 @@ def _row(sample: Sample) -> tuple[Any, ...]:
         sample.lossless,
         record.objects.category,
         record.objects.id,
+        *(sample.ground or [None] * len(GROUND)),
     )
 
 

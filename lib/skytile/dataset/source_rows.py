@@ -16,6 +16,7 @@ from skytile.core.header import Header
 from skytile.core.notices import Notice
 from skytile.core.objects import Labels, Objects
 from skytile.core.source import Source
+from skytile.dataset.ground_columns import CAPTURE, capture_of
 
 _COUNTS = pa.map_(pa.string(), pa.int64())
 _NUMBERS = pa.list_(pa.float64())
@@ -34,6 +35,7 @@ PUBLIC = pa.schema(
         "lost": pa.int64(),
         "latitude": pa.float64(),
         "longitude": pa.float64(),
+        **CAPTURE,
     }
 )
 _TALLY = pa.struct({"split": pa.string(), "category": pa.int64(), "objects": pa.int64()})
@@ -163,9 +165,15 @@ def label_columns(labels: Sequence[Labels | None]) -> dict[str, Any]:
     }
 
 
+def is_whole_header(text: str) -> bool:
+    """Whether a stored header has every field that this version reads."""
+    return msgspec.json.encode(decode_header(text)).decode() == text
+
+
 def header_columns(headers: Sequence[Header | None]) -> dict[str, Any]:
-    positions = list(map(_position, headers))
+    positions, captures = list(map(_position, headers)), list(map(capture_of, headers))
     return {
+        **{name: [each[name] for each in captures] for name in CAPTURE},
         "header": [each and msgspec.json.encode(each) for each in headers],
         "width": [each and each.width for each in headers],
         "height": [each and each.height for each in headers],

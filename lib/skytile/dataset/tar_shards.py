@@ -47,7 +47,7 @@ class Writer:
     def add(self, samples: Sequence[Sample]) -> None:
         chunks: list[bytes | memoryview] = []
         offsets, sizes, record_sizes = self.places.values()
-        for key, record, data, extension, _ in samples:
+        for key, record, data, extension, *_ in samples:
             text = msgspec.json.encode(record.flat() if record.columns else record)
             rest = (
                 _ZEROS[: -len(data) % _BLOCK]

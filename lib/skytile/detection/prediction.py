@@ -86,7 +86,7 @@ def predict(
     # As `tile` would list them, less what is in a RUN.
     own = model.run.store if model.run else open_store(request.out, request.run_option)
     images = spelt_out(request.images)
-    listing = list_flights(images, request.source_option, Recipe(), own, "IMAGES", with_videos=True)
+    listing = list_flights(images, request.source_option, Recipe(), own, "IMAGES")
     if listing.videos:
         every_s = INTERVAL.read("video_every", request.video_every or VIDEO_EVERY)
         listing = with_frames(listing, sampled_frames(listing, listing.videos, every_s))

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from skytile.core.gsd import metres
 from skytile.core.recipe import Recipe
 from skytile.core.settings import (
+    GSD,
     Kind,
     items,
     number,
@@ -37,7 +37,6 @@ def _names(value: Any) -> tuple[str, ...]:
     return tuple(map(str, items(value)))
 
 
-_LENGTH = Kind(optional(metres), "2cm", "a length with its unit, such as 2cm")
 _COUNT = Kind(optional(number(1, 1_000_000, whole=True)), "N", "1 or more")
 
 
@@ -55,9 +54,9 @@ class Options:
         _as_in_recipe("overlap"), None, "Least overlap of windows.  [0.2, or a run's if more]"
     )
     gsd: float | None = setting(
-        _LENGTH, None, "Resize each image to this ground resolution.  [a run's own, else off]"
+        GSD, None, "Resize each image to this ground resolution.  [a run's own, else off]"
     )
-    source_gsd: float | None = setting(_LENGTH, None, "The resolution of images that state none.")
+    source_gsd: float | None = setting(GSD, None, "The resolution of images that state none.")
     classes: tuple[str, ...] | None = setting(
         Kind(optional(_names), "NAME,...", "names in the order of the model's classes"),
         None,

@@ -8,6 +8,7 @@ import numpy as np
 
 from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
+from skytile.core.gsd import gsd_of, resize_factor
 from skytile.core.header import Georeference, Header
 from skytile.core.notices import Kind, Notice, notice
 from skytile.core.objects import Labels
@@ -42,6 +43,7 @@ class LabelResult:
 
     labels: Labels | None = None  # None is unlabelled
     problem: str | None = None  # sets the image aside
+    given_gsd: float | None = None  # for its header
     notices: list[Notice] = field(default_factory=list)
     # What YOLO rows show about their flight; FROM_LAYER; by a layer's path, the features taken
     evidence: Counter[str] = field(default_factory=Counter)
@@ -65,10 +67,24 @@ class Request:
     def resolve(self, header: Header, open_file: Callable[[str], Blob]) -> LabelResult:
         result = LabelResult()
         try:
-            result.labels = self._labels(header, open_file, result)
+            result.labels = self._labels(self._placed(header, result), open_file, result)
         except BadFileError as error:
             result.problem, result.notices = str(error), []
         return result
+
+    def _placed(self, header: Header, result: LabelResult) -> Header:
+        """With what its world file and --source-gsd say."""
+        header = replace(header, given_gsd=None)
+        is_stated = gsd_of(header) is not None
+        if self.world and not header.georeference:
+            header = replace(header, georeference=with_corners(self.image, self.world, header))
+        result.given_gsd = None if is_stated else gsd_of(header) or self.options.source_gsd
+        header = replace(header, given_gsd=result.given_gsd)
+        try:
+            resize_factor(header, self.options.gsd)
+        except BadFileError as error:
+            raise BadFileError(self.problem or f"{self.image}: {error}") from None
+        return header
 
     def _labels(
         self, header: Header, open_file: Callable[[str], Blob], result: LabelResult
@@ -79,8 +95,6 @@ class Request:
             c for path in self.own if (c := self._own_mention(path, open_file(path), result))
         ]
         mentions += self.mentions
-        if self.world and not header.georeference:
-            header = replace(header, georeference=with_corners(self.image, self.world, header))
         wanted = f"{self.options.hint}-".startswith
         doubts = [self.doubt] if self.doubt else []
         for is_wanted in (True, False):

@@ -18,6 +18,7 @@ from skytile.core.objects import DECIMALS, as_xywh, as_xyxy
 from skytile.core.recipe import UNLABELLED, Recipe
 from skytile.dataset.columns import plain_columns
 from skytile.dataset.features import RECORD
+from skytile.dataset.ground_columns import GROUND
 from skytile.dataset.manifests import TILES
 from skytile.dataset.reader import split_named
 from skytile.dataset.sample import Record, Sample, Tile
@@ -112,7 +113,14 @@ def sample_of(row: Mapping[str, Any], classes: Sequence[str], recipe: Recipe) ->
             f"its image is {size[0]}x{size[1]}, but `width` and `height` say "
             f"{record.width}x{record.height}; change them, and the boxes, with the image"
         )
-    return split, Sample(row["key"], record, *image)
+    return split, Sample(row["key"], record, *image, _ground_of(row))
+
+
+def _ground_of(row: Mapping[str, Any]) -> tuple[Any, ...]:
+    ground = {name: _plain(row.get(name)) for name in GROUND}
+    if ground["captured_at"] is not None:
+        ground["captured_at"] = int(np.datetime64(row["captured_at"], "ms").astype(np.int64))
+    return tuple(ground.values())
 
 
 def _record_of(row: Mapping[str, Any]) -> Record:

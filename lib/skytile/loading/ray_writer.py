@@ -38,6 +38,7 @@ _ENCODED = pa.schema(
         "data": pa.large_binary(),
         "extension": pa.string(),
         "lossless": pa.bool_(),
+        "ground": pa.binary(),
         "error": pa.string(),
     }
 )
@@ -93,8 +94,8 @@ class _Writer:
             except (ValueError, TypeError, SkytileError) as error:
                 rows.append({"error": f"tile {row.get('key')} cannot be written: {error}"})
                 break
-            record = msgspec.msgpack.encode(sample.record)
-            rows.append(sample._asdict() | {"split": split, "record": record})
+            record, ground = map(msgspec.msgpack.encode, (sample.record, sample.ground))
+            rows.append(sample._asdict() | {"split": split, "record": record, "ground": ground})
         return pa.Table.from_pylist(rows, _ENCODED)
 
     def write_shards(self, block: pa.Table) -> pa.Table:
@@ -104,6 +105,7 @@ class _Writer:
                 if error := row.pop("error"):
                     raise SkytileError(error)
                 row["record"] = msgspec.msgpack.decode(row["record"], type=Record)
+                row["ground"] = msgspec.msgpack.decode(row["ground"], type=tuple)
                 by_split[row.pop("split")].append(Sample(**row))
             receipts = [self._write(split, samples) for split, samples in by_split.items()]
         except SkytileError as failure:
@@ -115,7 +117,13 @@ class _Writer:
         """Named by all that decides its bytes, so writing it again only mends it."""
         check_claim(self.dest, self.claim_path)
         contents = (
-            digest(each.key, msgspec.json.encode(each.record), bytes(each.data), each.lossless)
+            digest(
+                each.key,
+                msgspec.json.encode(each.record),
+                bytes(each.data),
+                each.lossless,
+                each.ground,
+            )
             for each in samples
         )
         name = digest(__version__, pa.__version__, self.recipe.format, split, *contents)

@@ -52,7 +52,7 @@ def idle_outcome(run: Run, listing: Listing) -> Outcome | None:
     """If the listing alone shows that there is nothing to do."""
     if (base := run.base) is None:
         nothing = Outcome(dest=run.dest.url, snapshot=None, changed=False)
-        return None if listing.ready else _with_waiting(nothing, run)
+        return None if listing.has_ready else _with_waiting(nothing, run)
     if run.job.dry_run or not _has_same_inputs(run, base, listing.digest):
         return None
     if run.job.strict:

@@ -12,10 +12,12 @@ import pyarrow as pa
 from skytile import images
 from skytile.core.blob import Blob, MemoryBlob
 from skytile.core.errors import BadFileError, MissingFileError
+from skytile.core.header import VIDEO
 from skytile.core.parts import Dropped, Part
 from skytile.core.recipe import Recipe
 from skytile.core.threads import map_ahead
 from skytile.dataset.columns import NO_COLUMNS, columns_of
+from skytile.dataset.ground_columns import tile_columns
 from skytile.dataset.layout import name_in, shard_path, tiles_manifest_path
 from skytile.dataset.new_files import check_claim
 from skytile.dataset.sample import Sample
@@ -26,9 +28,10 @@ from skytile.engines import Cores
 from skytile.images.tiles import Encoding
 from skytile.pipeline.part_rows import parts_in
 from skytile.pipeline.samples import keys_of, records_of
+from skytile.pipeline.scan import open_source
 from skytile.pipeline.table import runs_of
 from skytile.pipeline.user_steps import UserStep, apply_steps
-from skytile.storage import Store, StoredBlob
+from skytile.storage import Entry, Store, StoredBlob
 
 # Source bytes that one task may fetch ahead of its cutting.
 AHEAD_BYTES = 64 << 20
@@ -141,7 +144,7 @@ class ShardCutter:
 
     def _cut(self, cores: Cores, parts: Sequence[Part]) -> Cut:
         source, header = parts[0].source, parts[0].header
-        blob: Blob = StoredBlob(self.source, source.path, source.size, source.stamp)
+        blob: Blob = open_source(self.source, source.path, Entry(source.size, source.stamp))
         checksum = None
         if not header.windowed:
             blob = MemoryBlob(blob.read())
@@ -154,13 +157,14 @@ class ShardCutter:
             labelled = {position for position, record in enumerate(records) if record.objects.id}
             with cores.computing(images.working_bytes(header, part.scale)):
                 tiles = images.cut(blob, header, part.windows, part.scale, encoding, labelled)
-            for window, (key, record, tile) in enumerate(
-                zip(keys_of(part), records, tiles, strict=True)
+            places = zip(*tile_columns(header, records).values(), strict=True)
+            for window, (key, record, tile, ground) in enumerate(
+                zip(keys_of(part), records, tiles, places, strict=True)
             ):
                 if tile is None:
                     notes["windows left out, as they hold only no-data"] += 1
                     continue
-                sample = Sample(key, record, *tile)
+                sample = Sample(key, record, *tile, ground)
                 if self.steps and (step := apply_steps(self.steps, sample)):
                     dropped.append(Dropped(part.id, window, step))
                 else:
@@ -176,4 +180,6 @@ def _keep_freed_memory() -> None:
 
 
 def _bytes_fetched(part: Part) -> int:
+    if part.header.format == VIDEO:
+        return 3 * part.header.width * part.header.height
     return 0 if part.header.windowed else part.source.size

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skytile.core.arrays import Bools
+from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
 from skytile.core.header import Header
 from skytile.core.source import Source
@@ -21,8 +22,9 @@ from skytile.dataset.source_rows import sources_of, zones_column
 from skytile.engines import Cores, Step
 from skytile.pipeline.context import Run
 from skytile.pipeline.history import retiring
+from skytile.pipeline.scan import open_source
 from skytile.pipeline.table import flags, flights_of, is_among, table_from, with_columns
-from skytile.storage import Store, StoredBlob
+from skytile.storage import Entry, Store
 
 # Editing a photograph may round its position; about two metres.
 _SAME_PLACE_DEG = 2e-5
@@ -98,12 +100,15 @@ def _with_checksums(run: Run, sources: pa.Table, rows: Bools, earlier: pa.Table)
 
 
 def _checksums(store: Store, batch: pa.Table, cores: Cores) -> pa.Table:
-    blobs = [StoredBlob(store, *row.values()) for row in batch.to_pylist()]
+    blobs = [
+        open_source(store, row["source"], Entry(row["size"], row["stamp"]))
+        for row in batch.to_pylist()
+    ]
     found = cores.counted(map_ahead(_checksum, blobs, store.requests_at_once // 4))
     return pa.table({"checksum": pa.array(found, pa.string())})
 
 
-def _checksum(blob: StoredBlob) -> str | None:
+def _checksum(blob: Blob) -> str | None:
     with suppress(BadFileError):  # It is archived, which cutting will report.
         return checksum_of(blob)
     return None

@@ -29,9 +29,10 @@ from skytile.overlap.description import VERSION, Description, describe_file
 from skytile.overlap.graph import Graph
 from skytile.overlap.homography import single_threaded_blas
 from skytile.pipeline.context import Run
+from skytile.pipeline.scan import open_source
 from skytile.pipeline.split_table import Candidates
 from skytile.pipeline.table import in_use, runs_of
-from skytile.storage import Store, StoredBlob
+from skytile.storage import Entry, Store
 
 _SOURCES_A_FILE = 64
 _DESCRIBED = pa.schema(
@@ -214,7 +215,8 @@ def _describe(store: Store, cores: Cores, source: Source) -> Description | None:
     """A damaged file is left to the cutter, and a mosaic too large to read to its georeference."""
     with suppress(BadFileError):
         if (header := source.header) and not header.windowed:
-            blob = MemoryBlob(StoredBlob(store, source.path, source.size, source.stamp).read())
+            entry = Entry(source.size, source.stamp)
+            blob = MemoryBlob(open_source(store, source.path, entry).read())
             with cores.computing(images.working_bytes(header, 1)):
                 return describe_file(blob, header)
     return None

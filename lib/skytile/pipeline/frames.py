@@ -1,18 +1,53 @@
 """Turns the videos of a listing into sources: one for each frame that is taken."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from skytile.core.errors import BadFileError, SkytileError
 from skytile.core.notices import grouped, notice
-from skytile.core.suffixes import frame_name
+from skytile.core.suffixes import frame_name, split_frame
 from skytile.core.threads import map_when_waiting
 from skytile.images.video import index_of
+from skytile.labels import flight_of
+from skytile.pipeline.label_files import LabelFiles
 from skytile.pipeline.scan import Listing
 from skytile.storage import StoredBlob
 from skytile.storage.store import BROKEN_LINK
 
 _NO_FRAME = "has no labelled frame, so none was taken; to take some, pass --video-every 1s"
+
+
+def take_frames(
+    listing: Listing,
+    labels: LabelFiles,
+    every_s: float | None,
+    known: pa.Table,
+    is_new_recipe: bool,
+) -> Listing:
+    """With the labelled frames, and one every so often. `known` is the last run's sources, whose
+    frames stand for as long as nothing about their video changes."""
+    if not listing.videos:
+        return listing
+    known = known.select(["source", "stamp", "label_stamp"])
+    frames: dict[str, set[int]] = defaultdict(set)
+    changed = {video for video in listing.videos if is_new_recipe or labels.may_match_anew(video)}
+    for row in known.filter(pc.match_substring(known["source"], "#")).to_pylist():
+        video, number = split_frame(row["source"])
+        if number is not None and video in listing.videos:
+            frames[video].add(number)
+            stamps = listing.videos[video].stamp, labels.stamp(row["source"])
+            if stamps != (row["stamp"], row["label_stamp"].partition("/")[0]):
+                changed.add(video)
+    changed.update(listing.videos.keys() - frames.keys() if every_s else ())
+    videos = sorted(video for video in changed if flight_of(video) not in listing.waiting)
+    index = labels.catalogue(videos)
+    for video, sampled in sampled_frames(listing, videos, every_s).items():
+        frames[video] = index.labelled_frames(video).union(sampled)
+    return with_frames(listing, frames)
 
 
 def sampled_frames(
@@ -50,4 +85,5 @@ def with_frames(listing: Listing, frames: Mapping[str, Collection[int]]) -> List
     if not (taken or listing.images or listing.waiting):
         said = " ".join(str(group) for group in grouped(notices)[:3])
         raise SkytileError(f"{listing.store.url} holds no images. {said}")
-    return replace(listing, images=dict(sorted((listing.images | taken).items())), notices=notices)
+    images = dict(sorted((listing.images | taken).items()))
+    return replace(listing, images=images, notices=notices, digest_as_listed=listing.digest)

@@ -15,6 +15,7 @@ from skytile.core.notices import NoticeGroup
 from skytile.core.objects import as_xywh
 from skytile.core.recipe import SPLITS, UNLABELLED, Recipe
 from skytile.core.source import MIXED
+from skytile.core.suffixes import split_frame
 from skytile.core.text import first_few
 from skytile.core.windows import ALIGN_PX
 from skytile.dataset.snapshot import Counts, Snapshot
@@ -151,9 +152,14 @@ def _on_emptied_splits(base: Snapshot | None, snapshot: Snapshot) -> Iterator[st
             yield f"There are no {split} tiles any more; --resplit draws the splits anew."
 
 
+def _has_frames(rows: pa.Table) -> bool:
+    named = rows["source"].filter(pc.match_substring(rows["source"], "#")).to_pylist()
+    return any(split_frame(path)[1] is not None for path in named)
+
+
 def _on_reencoded_edges(rows: pa.Table, snapshot: Snapshot, recipe: Recipe) -> Iterator[str]:
     other_cause = recipe.codec != "auto" or recipe.scales != (1,) or TURNED in snapshot.counts.notes
-    if recipe.edge != "spread" or other_cause:
+    if recipe.edge != "spread" or other_cause or recipe.gsd or _has_frames(rows):
         return
     shards = [shard for shard in snapshot.shards if "jpg" in shard.extensions]
     tiles, lossless = sum(s.tiles for s in shards), sum(s.lossless for s in shards)

@@ -11,7 +11,7 @@ from skytile.core.hashing import digest
 from skytile.core.header import Georeference
 from skytile.core.notices import Notice, notice
 from skytile.core.recipe import Recipe
-from skytile.core.suffixes import SHAPEFILE_PARTS
+from skytile.core.suffixes import SHAPEFILE_PARTS, split_frame
 from skytile.core.text import first_few
 from skytile.core.threads import map_when_waiting
 from skytile.dataset.snapshot import SharedFile
@@ -22,6 +22,7 @@ from skytile.labels import (
     ParsedFile,
     ReadOptions,
     explain_orphan,
+    flight_of,
     read_shared,
     reader_version,
 )
@@ -56,12 +57,16 @@ class LabelFiles:
             list(listing.images),
             list(listing.label_files),
             bool(recipe.labels),
-            text_tables=self._options.names_images,
+            list(listing.videos),
+            self._options.names_images,
         )
         self._orphans = self._group_orphans()
         samples = [path for group in self._orphans for path in group[:_ORPHANS_READ]]
         self.shared = {p: known[p] for p in (*self.pairing.shared, *samples) if p in known}
-        paths = self._shared_for(listing.ready) if listing.waiting else self.pairing.shared
+        paths = self.pairing.shared
+        if listing.waiting:
+            videos = (each for each in listing.videos if flight_of(each) not in listing.waiting)
+            paths = self._shared_for([*listing.ready, *videos])
         self._load([path for path in paths if not self._is_known(path)])
         self._explain([p for p in samples if not self._is_known(p, as_orphan=True)])
         # These were read just now, so the images that they name may be other ones than before.
@@ -91,7 +96,7 @@ class LabelFiles:
 
     def _world_files(self, image: str) -> list[str | None]:
         """Its world file, and the file that gives the CRS; or nothing."""
-        if not self._listing.sidecars:
+        if not self._listing.sidecars or split_frame(image)[1] is not None:
             return []
         found = [
             next(filter(None, map(self._listing.sidecar, names)), None)
@@ -108,7 +113,7 @@ class LabelFiles:
     def _stamp_of_images(self, scope: Place) -> str:
         folders = self.pairing.folders_under(scope)
         images = ("\0".join(self.pairing.images[folder]) for folder in folders)
-        return digest(*images, sorted(self._listing.waiting))
+        return digest(*images, *self.pairing.videos_under(scope), sorted(self._listing.waiting))
 
     def _shared_for(self, images: Iterable[str]) -> list[str]:
         return sorted(set().union(*set(map(self.pairing.shared_for, images))))
@@ -173,8 +178,9 @@ class LabelFiles:
         """Changes whenever a file that bears on this image does."""
         entries, contested = self._listing.label_files, self.pairing.contested
         own = [(path, entries[path].stamp, contested.get(path)) for path in self.pairing.own(image)]
-        world = [path and self._listing.sidecars[path].stamp for path in self._world_files(image)]
-        return digest(f"{self._shared_stamp(self.pairing.shared_for(image))}{own}{world}")
+        beside = filter(None, [*self._world_files(image), self._listing.subtitles(image)])
+        sidecars = [self._listing.sidecars[path].stamp for path in beside]
+        return digest(f"{self._shared_stamp(self.pairing.shared_for(image))}{own}{sidecars}")
 
     def _stamp_of_shared(self, paths: tuple[str, ...]) -> str:
         stamps = [(path, self.shared[path].stamp) for path in paths if self.shared[path].has_labels]
@@ -190,8 +196,8 @@ class LabelFiles:
         self._load([path for path in unread if self.shared[path].has_labels])
         self._catalogue = self._catalogue or LabelIndex(self.pairing, self._read, self._options)
         index = self._catalogue
-        beside = (image for image in images if self._world_files(image) and index.has_layer(image))
-        placed = [image for image in beside if image not in index.worlds]
+        beside = (each for each in images if self._world_files(each) and each not in index.worlds)
+        placed = [image for image in beside if self._options.gsd or index.has_layer(image)]
         index.worlds.update(zip(placed, map_when_waiting(self._world, placed), strict=True))
         return index
 

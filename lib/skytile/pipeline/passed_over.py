@@ -26,7 +26,7 @@ def passed_over(files: Iterable[str]) -> Iterator[Notice]:
             text = f"{suffix} files cannot be read; convert them to JPEG or TIFF"
             yield notice(path, text, "other")
         elif is_video(path):
-            yield notice(path, "videos are not read; extract their frames", "other")
+            yield notice(path, f"{suffix} videos are not read; convert them to MP4", "other")
         elif is_archive(path):
             kind: Kind = "labels" if paths.says_labels(path, depth=1) else "other"
             yield notice(path, "archives are not read; unpack them", kind)

@@ -14,11 +14,16 @@ from skytile import images
 from skytile.core.arrays import Bools
 from skytile.core.errors import BadFileError
 from skytile.core.hashing import digest
-from skytile.core.header import Header
+from skytile.core.header import VIDEO, Header
 from skytile.core.source import HEAD_BYTES, head_checksum
 from skytile.core.threads import map_when_waiting
 from skytile.dataset.shards import checksum_of
-from skytile.dataset.source_rows import decode_header, header_columns, label_columns
+from skytile.dataset.source_rows import (
+    decode_header,
+    header_columns,
+    is_whole_header,
+    label_columns,
+)
 from skytile.engines import Cores, Step
 from skytile.labels import Request
 from skytile.labels.request import LabelResult
@@ -26,7 +31,7 @@ from skytile.labels.yolo_rows import Evidence
 from skytile.pipeline.context import Run
 from skytile.pipeline.flight_labels import read_otherwise, with_missing_labels
 from skytile.pipeline.label_files import LabelFiles, label_blob
-from skytile.pipeline.scan import Listing
+from skytile.pipeline.scan import Listing, open_source
 from skytile.pipeline.table import TABLE, flags, is_among, rows_of, with_columns
 from skytile.storage import Entry, Store, StoredBlob
 from skytile.storage.store import BROKEN_LINK, BROKEN_LINK_TEXT, write_stamp
@@ -92,12 +97,16 @@ def _batches(
         paths = batch["source"].to_pylist()
         requests = [catalogue.request(path, flight_evidence.get(path)) for path in paths]
         own = ([(file, *entry) for file, entry in labels.own(path).items()] for path in paths)
+        subtitles = (
+            file and (file, *listing.sidecars[file]) for file in map(listing.subtitles, paths)
+        )
         listed = {
             "size": [listing.images[path].size for path in paths],
             "listed_stamp": [listing.images[path].stamp for path in paths],
             "archived": [listing.images[path].archived for path in paths],
             "label_stamp": [f"{labels.stamp(path)}/{catalogue.stamp(path)}" for path in paths],
             "label_files": pa.array(own, pa.list_(_LABEL_FILE)),
+            "subtitles": pa.array(subtitles, _LABEL_FILE),
             # Each format parses its shared files into objects of its own, and one class list or
             # map layer serves many images. So the whole batch has one value here.
             "requests": pa.DictionaryArray.from_arrays(
@@ -138,25 +147,33 @@ def _probe_one(
     except BadFileError as error:
         return _Image(), LabelResult(problem=f"{row['source']}: {error}")
     assert image.header
-    files = {
-        each["path"]: Entry(each["size"], each["stamp"], each["archived"])
-        for each in row["label_files"]
-    }
-    return image, request.resolve(
-        image.header, lambda path: label_blob(label_store, path, files[path])
-    )
+    files = dict(map(_listed, row["label_files"]))
+    result = request.resolve(image.header, lambda path: label_blob(label_store, path, files[path]))
+    if result.given_gsd != image.header.given_gsd:
+        image = image._replace(header=replace(image.header, given_gsd=result.given_gsd))
+    return image, result
+
+
+def _listed(file: dict[str, Any]) -> tuple[str, Entry]:
+    return file["path"], Entry(file["size"], file["stamp"], file["archived"])
 
 
 def _image_of(store: Store, row: dict[str, Any]) -> _Image:
     stamp, size = row["listed_stamp"], row["size"]
     known = _Image(decode_header(row["header"]), row["version"], row["head_checksum"])
-    if known.header and stamp == row["stamp"]:
+    # A frame's telemetry may have changed, and an older release read less of a header.
+    is_current = known.header and known.header.format != VIDEO and is_whole_header(row["header"])
+    if is_current and stamp == row["stamp"]:
         return known
     if size == BROKEN_LINK:
         raise BadFileError(BROKEN_LINK_TEXT)
-    blob = StoredBlob(store, row["source"], size, stamp, row["archived"])
-    blob = replace(blob, head=blob.read(0, HEAD_BYTES))
-    start = head_checksum(size, blob.head)
+    subtitles = row["subtitles"] and _listed(row["subtitles"])
+    blob = open_source(store, row["source"], Entry(size, stamp, row["archived"]), subtitles)
+    if isinstance(blob, StoredBlob):
+        blob = replace(blob, head=blob.read(0, HEAD_BYTES))
+        start = head_checksum(size, blob.head)
+    else:
+        start = blob.head_checksum
     # Copying, touching or renaming a file gives it a new stamp, and should not cost new shards.
     is_same = start == known.head_checksum and (
         write_stamp(stamp) == write_stamp(row["stamp"])

@@ -8,6 +8,7 @@ import pyarrow as pa
 from msgspec import structs
 
 from skytile.core.errors import SkytileError
+from skytile.core.suffixes import split_frame
 from skytile.dataset.commit import OvertakenError, commit
 from skytile.dataset.layout import name_in
 from skytile.dataset.manifests import read_manifests
@@ -23,11 +24,11 @@ from skytile.pipeline.guards import refuse_to_shrink
 from skytile.pipeline.history import RETIRED, History
 from skytile.pipeline.job import Job
 from skytile.pipeline.planning import Planner, plan
-from skytile.pipeline.scan import list_flights
+from skytile.pipeline.scan import list_flights, open_source
 from skytile.pipeline.steps import attempt
 from skytile.pipeline.table import flags, is_among, table_from, with_columns
 from skytile.pipeline.write import Made, cut, unwritten_parts
-from skytile.storage import Entry, Store, StoredBlob
+from skytile.storage import Entry, Store
 from skytile.storage.store import write_stamp
 
 
@@ -99,7 +100,8 @@ def _read_source_again(run: Run, only: str | None) -> None:
     listing = list_flights(job.source, job.source_option, run.recipe, run.dest)
     rows = history.known if isinstance(history, _Salvaged) else history.sources
     known = set(rows["source"].to_pylist())
-    gone = sorted(known - listing.images.keys())
+    files = listing.images.keys() | listing.videos.keys()
+    gone = sorted(path for path in known if split_frame(path)[0] not in files)
     refuse_to_shrink([f"{path} is no longer in SOURCE" for path in gone], len(known))
     if waiting := listing.waiting.intersection(map(flight_of, known)):
         raise SkytileError(
@@ -140,7 +142,7 @@ def _rebuild(
     parts = parts.filter(~is_among(parts["shard"], obstacles))
     made = Made()
     if len(parts):
-        stamps = [listed[path].stamp for path in parts["source"].to_pylist()]
+        stamps = [listed[split_frame(path)[0]].stamp for path in parts["source"].to_pylist()]
         cut(run, with_columns(parts, {"stamp": stamps}), made, is_repair=True)
     return made.shards, obstacles
 
@@ -148,10 +150,10 @@ def _rebuild(
 def _is_unchanged(
     store: Store, path: str, stamp: str, checksum: str | None, listed: Mapping[str, Entry]
 ) -> bool:
-    entry = listed.get(path)
+    entry = listed.get(split_frame(path)[0])
     return entry is not None and (
         write_stamp(entry.stamp) == write_stamp(stamp)
-        or checksum_of(StoredBlob(store, path, entry.size, entry.stamp)) == checksum
+        or checksum_of(open_source(store, path, entry)) == checksum
     )
 
 

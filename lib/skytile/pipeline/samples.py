@@ -12,6 +12,7 @@ from skytile.core.hashing import digest
 from skytile.core.header import scaled_size
 from skytile.core.objects import DECIMALS, as_xywh
 from skytile.core.parts import Part
+from skytile.core.suffixes import split_frame
 from skytile.dataset.sample import Ignored, Record, TileObjects
 from skytile.images import tile_transform
 
@@ -19,7 +20,9 @@ from skytile.images import tile_transform
 def keys_of(part: Part) -> list[str]:
     """Readable, unique by the hash of the path, and short enough for a plain tar header."""
     path = part.source.path
-    stem = re.sub(r"[^A-Za-z0-9_-]+", "_", splitext(basename(path))[0])[:40].strip("_-")
+    file, frame = split_frame(path)
+    stem = re.sub(r"[^A-Za-z0-9_-]+", "_", splitext(basename(file))[0])[:40].strip("_-")
+    stem += "" if frame is None else f"_{frame:06d}"
     scale = "" if part.scale == 1 else f"-s{part.scale:g}".replace(".", "_")
     prefix = f"{stem or 'source'}-{digest(path)[:16]}{scale}"
     return [f"{prefix}-x{x}-y{y}" for x, y in part.windows[:, :2].tolist()]

@@ -50,6 +50,7 @@ class Listing:
     sidecars: dict[str, Entry]  # of images, such as world files
     label_sidecars: dict[str, Entry]  # of label files, such as a shapefile's other parts
     videos: dict[str, Entry]  # `frames.with_frames` puts frames of these among the images
+    digest_as_listed: str = ""  # once it has
 
     def subtitles(self, source: str) -> str | None:
         """The SRT file of a frame's video."""
@@ -66,14 +67,9 @@ class Listing:
 
     def blob(self, source: str) -> Blob:
         """Of an image or a frame. Nothing is read yet, and it can be sent to a worker."""
-        file, number = split_frame(source)
-        blob = StoredBlob(self.store, file, *self.images[source])
-        if number is None:
-            return blob
         path = self.subtitles(source)
-        return Frame(
-            blob, number, StoredBlob(self.store, path, *self.sidecars[path]) if path else None
-        )
+        subtitles = (path, self.sidecars[path]) if path else None
+        return open_source(self.store, source, self.images[source], subtitles)
 
     @cached_property
     def ready(self) -> list[str]:
@@ -81,6 +77,10 @@ class Listing:
         if not self.waiting:
             return list(self.images)
         return [image for image in self.images if flight_of(image) not in self.waiting]
+
+    @property
+    def has_ready(self) -> bool:
+        return not self._flights <= self.waiting
 
     @cached_property
     def _flights(self) -> set[str]:
@@ -97,6 +97,8 @@ class Listing:
 
     @property
     def digest(self) -> str:
+        if self.digest_as_listed:
+            return self.digest_as_listed
         files = (self.images, self.label_files, self.sidecars, self.label_sidecars, self.videos)
         lines = (
             "\0".join(
@@ -105,6 +107,19 @@ class Listing:
             for each in files
         )
         return digest(*lines, sorted(self.waiting), self.notices, reader_version())
+
+
+def open_source(
+    store: Store, source: str, entry: Entry, subtitles: tuple[str, Entry] | None = None
+) -> StoredBlob | Frame:
+    """An image's file, or a frame of the video that `entry` is for."""
+    file, number = split_frame(source)
+    blob = StoredBlob(store, file, *entry)
+    if number is None:
+        return blob
+    return Frame(
+        blob, number, StoredBlob(store, subtitles[0], *subtitles[1]) if subtitles else None
+    )
 
 
 def _folder_and_file(location: str, options: Mapping[str, Any]) -> tuple[Store, str | None]:
@@ -123,7 +138,6 @@ def list_flights(
     recipe: Recipe,
     dest: Store,
     role: str = "SOURCE",
-    with_videos: bool = False,
 ) -> Listing:
     """`role` is what the command calls this location."""
     store, only = _folder_and_file(location, options)
@@ -132,7 +146,7 @@ def list_flights(
         raise SkytileError(f"{role} {store.url} {why_empty(location, store)}")
     files, notices = _visible(everything, store, dest)
     images = _those(files, is_image, only)
-    videos = _those(files, is_readable_video, only) if with_videos else {}
+    videos = _those(files, is_readable_video, only)
     for path in sorted(masks_among(images)):
         del images[path]
         notices.append(notice(path, _MASK, "labels"))

@@ -9,6 +9,7 @@ from skytile.pipeline.commit import commit, idle_outcome, prepare
 from skytile.pipeline.context import Run
 from skytile.pipeline.deduplicate import deduplicate
 from skytile.pipeline.describe import describe
+from skytile.pipeline.frames import take_frames
 from skytile.pipeline.guards import guard
 from skytile.pipeline.inventory import take_inventory
 from skytile.pipeline.label_files import LabelFiles
@@ -29,6 +30,8 @@ def attempt(run: Run) -> Outcome:
     if outcome := idle_outcome(run, listing):
         return outcome
     labels = LabelFiles(listing, run.recipe, run.known_label_files)
+    every_s, known = run.recipe.video_every, run.history.sources
+    listing = take_frames(listing, labels, every_s, known, bool(run.changed_settings))
     sources = list_sources(run, listing, labels)
 
     # probe: headers and labels

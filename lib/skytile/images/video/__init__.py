@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 from skytile.core.blob import Blob
 from skytile.core.extras import extra
+from skytile.core.hashing import digest
 from skytile.core.header import Header
 from skytile.images.formats.frame import pack, packed_size
 from skytile.images.video.telemetry import Telemetry, read_telemetry
@@ -37,6 +38,11 @@ class Frame:
         telemetry = _telemetry(cast(Hashable, self.subtitles))
         geotag, time = telemetry.at(index.seconds(self.number), header.size)
         return replace(header, geotag=geotag, captured_at=time or header.captured_at)
+
+    @property
+    def head_checksum(self) -> str:
+        """Equal for the same frame of identical videos."""
+        return digest(index_of(self.video).head_checksum, self.number)
 
     @property
     def size(self) -> int:

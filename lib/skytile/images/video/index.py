@@ -13,6 +13,7 @@ from skytile.core.arrays import Ints
 from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
 from skytile.core.header import VIDEO, Header
+from skytile.core.source import HEAD_BYTES, head_checksum
 from skytile.images.limits import within_limits
 from skytile.images.video.container import Span, VideoFile, damage_reported, open_container
 
@@ -30,6 +31,7 @@ class VideoIndex:
     key_pts: Ints  # of each keyframe, ascending; an edit list may hide the first
     sound: int  # how many frames, from the first, the file still holds
     created_at: float | None
+    head_checksum: str
 
     def seconds(self, number: int) -> float:
         return float(int(self.pts[number] - self.pts[0]) * self.time_base)
@@ -94,7 +96,9 @@ def read_index(blob: Blob) -> VideoIndex:
     # A frame needs the packets before its own, so none is sound from the first that is missing.
     lost = pts[np.maximum.accumulate(end) > blob.size]
     sound = int(shown.searchsorted(lost.min())) if len(lost) else len(shown)
-    return VideoIndex(size, turns, time_base, shown, np.sort(pts[is_key == 1]), sound, created_at)
+    head = head_checksum(blob.size, blob.read(0, HEAD_BYTES))
+    keys = np.sort(pts[is_key == 1])
+    return VideoIndex(size, turns, time_base, shown, keys, sound, created_at, head)
 
 
 def _packets(file: VideoFile, media: list[Span]) -> Ints:
