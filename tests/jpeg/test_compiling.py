@@ -32,7 +32,7 @@ stream = np.frombuffer(b"a\\xff\\0b\\xff\\xd9", np.uint8)
 assert unstuff(stream, np.zeros(9, np.uint8), np.zeros(3, np.int64)) == (1, 0xD9)
 print("numba" in sys.modules)
 """
-COMPILED = "Compiling image codecs for this machine, which takes some seconds\nTrue"
+COMPILED = "Compiling image kernels for this machine, which takes some seconds\nTrue"
 LOADED = "False"
 
 

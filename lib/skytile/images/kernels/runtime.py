@@ -149,7 +149,7 @@ def _build_key(folder: Path) -> bytes:
 
 @cache
 def _announce() -> None:
-    print("Compiling image codecs for this machine, which takes some seconds", file=sys.stderr)
+    print("Compiling image kernels for this machine, which takes some seconds", file=sys.stderr)
 
 
 def _host() -> Any:
