@@ -16,7 +16,7 @@ from PIL import Image
 from skytile.core.errors import BadFileError
 from skytile.images import decode
 from skytile.images.formats import deflate, png, tiff
-from skytile.images.pictures import Traits
+from skytile.images.pictures import BandInfo
 
 SIZE = 200_003
 LAYOUTS = [(bands, dtype) for bands in (1, 2, 3, 4) for dtype in (np.uint8, np.uint16)]
@@ -70,7 +70,7 @@ def test_libpng_reads_our_tiles(bands, dtype):
 @pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "i4", "i8", "f4", "f8"])
 def test_libtiff_reads_our_tiles(dtype):
     pixels = photograph(5, dtype)[:, ::-1]
-    assert np.array_equal(imagecodecs.tiff_decode(tiff.encode(pixels, Traits(), None)), pixels)
+    assert np.array_equal(imagecodecs.tiff_decode(tiff.encode(pixels, BandInfo(), None)), pixels)
 
 
 def chunk(kind, body):

@@ -31,7 +31,7 @@ from skytile.detection.settings import VIDEO_EVERY, Options
 from skytile.labels import flight_of
 from skytile.pipeline.frames import sampled_frames, with_frames
 from skytile.pipeline.scan import Listing, list_flights
-from skytile.storage import Location, Store, file_at, open_store, spelt_out
+from skytile.storage import Location, Store, file_at, open_store, normalize_url
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,9 +75,9 @@ def request_from(
 def predict(
     model_name: object, request: Request, options: Options, progress: Progress = silent
 ) -> Predicted:
-    if splitext(spelt_out(request.out))[1].lower() not in WRITERS:
+    if splitext(normalize_url(request.out))[1].lower() not in WRITERS:
         raise UsageError(f"--out is {request.out}; name a file that ends in {', '.join(WRITERS)}")
-    if spelt_out(request.out).lower().endswith(".geojson") and not request.count:
+    if normalize_url(request.out).lower().endswith(".geojson") and not request.count:
         raise UsageError("a .geojson holds counted objects; leave out --no-count")
     store, name = file_at(request.out, request.run_option)
     model = open_model(model_name, options.classes, request.run_option)
@@ -85,7 +85,7 @@ def predict(
     journal = Journal(store, name)
     # As `tile` would list them, less what is in a RUN.
     own = model.run.store if model.run else open_store(request.out, request.run_option)
-    images = spelt_out(request.images)
+    images = normalize_url(request.images)
     listing = list_flights(images, request.source_option, Recipe(), own, "IMAGES")
     if listing.videos:
         every_s = INTERVAL.read("video_every", request.video_every or VIDEO_EVERY)

@@ -7,9 +7,8 @@ import numpy as np
 from skytile.core.arrays import Bools
 from skytile.core.blob import MemoryBlob
 from skytile.core.recipe import Codec
-from skytile.images.encoding import encode_tile
+from skytile.images.encoding import Encoding, encode_tile
 from skytile.images.formats import open_picture
-from skytile.images.tiles import Encoding
 
 GREY = 114  # of 255; what YOLO pads its images with, so it has learnt that nothing is there
 _CODECS: dict[str, Codec] = {"jpg": "jpeg", "png": "png", "tif": "tiff"}
@@ -24,7 +23,7 @@ def blanked(
     pixels = patch.pixels.copy()
     # Signed and floating samples have no white to take a share of.
     fill = np.iinfo(pixels.dtype).max // 255 * GREY if pixels.dtype.kind == "u" else 0
-    colours = pixels[..., : pixels.shape[2] - picture.traits.alpha]
+    colours = pixels[..., : pixels.shape[2] - picture.band_info.alpha]
     np.copyto(colours, pixels.dtype.type(fill), where=mask[..., None])
     encoding = Encoding(_CODECS[extension], quality)
-    return bytes(encode_tile(pixels, picture.traits, encoding, transform).data)
+    return bytes(encode_tile(pixels, picture.band_info, encoding, transform).data)

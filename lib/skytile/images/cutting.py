@@ -8,11 +8,10 @@ import numpy as np
 from skytile.core.arrays import Ints
 from skytile.core.blob import Blob, MemoryBlob
 from skytile.core.header import VIDEO, Header, scaled_size
-from skytile.images.encoding import encode_tile
+from skytile.images.encoding import Encoding, TileImage, encode_tile
 from skytile.images.formats import open_picture
 from skytile.images.limits import decoded_bytes, pixel_bytes
 from skytile.images.resampling import BATCH_BYTES, PIECE_BYTES, patches
-from skytile.images.tiles import Encoding, TileImage
 
 
 def cut(
@@ -88,7 +87,9 @@ def _cut_pixels(
     size = scaled_size(header.size, scale)
     # A TIFF's overviews are often made by dropping pixels, which is too rough to train on.
     picture = open_picture(blob, scale if header.format == "jpeg" else 1)
-    traits = picture.traits if size == header.size else replace(picture.traits, converted=True)
+    band_info = (
+        picture.band_info if size == header.size else replace(picture.band_info, converted=True)
+    )
     tiles: list[TileImage | None] = []
     for (x, y, width, height), (pixels, valid), may_go in zip(
         windows.tolist(), patches(picture, windows, size), optional, strict=True
@@ -100,7 +101,7 @@ def _cut_pixels(
             pixels = np.pad(
                 pixels, ((0, height - len(pixels)), (0, width - pixels.shape[1]), (0, 0))
             )
-        tiles.append(encode_tile(pixels, traits, encoding, tile_transform(header, x, y, scale)))
+        tiles.append(encode_tile(pixels, band_info, encoding, tile_transform(header, x, y, scale)))
     return tiles
 
 

@@ -18,7 +18,7 @@ TiffTag = tuple[int, int, int, Any]  # code, type, count, value
 
 
 @dataclass(frozen=True, slots=True)
-class Traits:
+class BandInfo:
     """What the samples mean, which tiles must carry on saying."""
 
     alpha: bool = False  # the last band is opacity
@@ -35,7 +35,7 @@ class Patch(NamedTuple):
 
 class Picture(Protocol):
     @property
-    def traits(self) -> Traits: ...
+    def band_info(self) -> BandInfo: ...
 
     @property
     def extent(self) -> tuple[float, float]:
@@ -50,7 +50,7 @@ class Picture(Protocol):
 @dataclass(frozen=True, slots=True)
 class DecodedPicture:
     whole: Patch
-    traits: Traits
+    band_info: BandInfo
     reduced_extent: tuple[float, float] | None = None
 
     @property
@@ -68,15 +68,15 @@ class DecodedPicture:
         return [Patch(pixels[part], None if valid is None else valid[part]) for part in parts]
 
 
-def decoded_picture(stored: Patch, traits: Traits, orientation: int) -> DecodedPicture:
+def decoded_picture(stored: Patch, band_info: BandInfo, orientation: int) -> DecodedPicture:
     pixels, valid = stored
-    if valid is None and traits.alpha:
+    if valid is None and band_info.alpha:
         valid = pixels[..., -1] > 0
     turned = Patch(
         upright(np.atleast_3d(pixels), orientation),
         None if valid is None else upright(valid, orientation),
     )
-    return DecodedPicture(turned, traits)
+    return DecodedPicture(turned, band_info)
 
 
 def upright(stored: Pixels, orientation: int) -> Pixels:

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from skytile.core.arrays import Floats, Ints
-from skytile.images.pictures import Patch, Picture, Pixels, Traits
+from skytile.images.pictures import BandInfo, Patch, Picture, Pixels
 
 BATCH_BYTES = 96 << 20  # of source pixels held at once
 PIECE_BYTES = 8 << 20  # of source pixels resampled at once, as floats take several times more
@@ -30,7 +30,7 @@ def patches(picture: Picture, xywh: Ints, size: tuple[int, int]) -> Iterator[Pat
     sources = _read_in_batches(picture, np.array(needed).reshape(-1, 4))
     for pieces in windows:
         parts = [
-            _resample(source, across, down, picture.traits)
+            _resample(source, across, down, picture.band_info)
             for source, (across, down) in zip(islice(sources, len(pieces)), pieces, strict=True)
         ]
         masks = [part.valid for part in parts if part.valid is not None]
@@ -77,7 +77,7 @@ def _pieces(picture: Picture, xyxy: list[int], size: tuple[int, int]) -> list[tu
     ]
 
 
-def _resample(source: Patch, across: _Taps, down: _Taps, traits: Traits) -> Patch:
+def _resample(source: Patch, across: _Taps, down: _Taps, band_info: BandInfo) -> Patch:
     pixels, valid = source
     if valid is None or valid.all():
         means = _average(pixels, across, down)
@@ -85,10 +85,10 @@ def _resample(source: Patch, across: _Taps, down: _Taps, traits: Traits) -> Patc
     else:  # no-data such as -9999 must not bleed into its neighbours
         cover = _average(valid[..., None], across, down)
         means = _average(np.where(valid[..., None], pixels, 0), across, down)
-        colours = means[..., :-1] if traits.alpha else means
+        colours = means[..., :-1] if band_info.alpha else means
         np.divide(colours, cover, out=colours, where=cover > 0)
         valid = cover[..., 0] > 0
-        colours[~valid] = traits.nodata or 0
+        colours[~valid] = band_info.nodata or 0
     if pixels.dtype.kind != "f":
         np.rint(means, out=means)
     return Patch(means.astype(pixels.dtype), valid)

@@ -24,7 +24,7 @@ from skytile.dataset.reader import split_named
 from skytile.dataset.sample import Record, Sample, Tile
 from skytile.images import Encoding, TileImage, probe
 from skytile.images.encoding import encode_tile
-from skytile.images.pictures import Traits
+from skytile.images.pictures import BandInfo
 from skytile.loading.targets import Target, as_column
 
 _RENAMED = {"bbox": "boxes", "category": "labels", "id": "ids"}
@@ -173,5 +173,5 @@ def _image_of(row: Mapping[str, Any], recipe: Recipe) -> tuple[TileImage, tuple[
     if pixels.ndim != 3 or pixels.dtype.kind not in "uif":
         raise ValueError("its image is neither a file's bytes nor a (height, width, bands) array")
     encoding = Encoding(recipe.codec, recipe.quality)
-    encoded = encode_tile(np.ascontiguousarray(pixels), Traits(converted=True), encoding, None)
+    encoded = encode_tile(np.ascontiguousarray(pixels), BandInfo(converted=True), encoding, None)
     return encoded, (pixels.shape[1], pixels.shape[0])

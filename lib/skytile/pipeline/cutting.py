@@ -25,7 +25,7 @@ from skytile.dataset.shard_writer import Cut, Receipt, read_receipt, write_shard
 from skytile.dataset.shards import Checksum, checksum_of
 from skytile.dataset.source_rows import SOURCES
 from skytile.engines import Cores
-from skytile.images.tiles import Encoding
+from skytile.images.encoding import Encoding
 from skytile.pipeline.part_rows import parts_in
 from skytile.pipeline.samples import keys_of, records_of
 from skytile.pipeline.scan import open_source

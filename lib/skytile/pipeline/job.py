@@ -23,9 +23,9 @@ from skytile.core.settings import (
     storage_help,
     variable_of,
 )
-from skytile.storage import file_at, open_store, spelt_out
+from skytile.storage import file_at, normalize_url, open_store
 
-_LOCATION = Kind(spelt_out, "LOCATION", "a path or a URL")
+_LOCATION = Kind(normalize_url, "LOCATION", "a path or a URL")
 # None means that the user named none, and () that they asked for none.
 STEPS = Kind(
     lambda value: None if value is None else tuple(filter(None, items(value))),

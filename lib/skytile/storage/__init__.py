@@ -16,14 +16,14 @@ __all__ = [
     "Store",
     "StoredBlob",
     "file_at",
+    "normalize_url",
     "open_store",
-    "spelt_out",
 ]
 
 Location = str | PathLike[str]
 
 
-def spelt_out(location: Location) -> str:
+def normalize_url(location: Location) -> str:
     text = fspath(location)
     if protocol := re.match(r"(\w{2,}:)/(?!/)", text):
         form = "" if isinstance(location, str) else ", in a str: a Path drops the second"
@@ -33,7 +33,7 @@ def spelt_out(location: Location) -> str:
 
 def open_store(location: Location, options: Mapping[str, Any] | None = None) -> Store:
     """`options` go to fsspec, and are the only place for credentials."""
-    url = spelt_out(location).removeprefix("file://")
+    url = normalize_url(location).removeprefix("file://")
     if url == DEMO:
         from skytile.storage.demo import DemoStore
 
@@ -53,7 +53,7 @@ def open_store(location: Location, options: Mapping[str, Any] | None = None) -> 
 
 def file_at(location: Location, options: Mapping[str, Any] | None = None) -> tuple[Store, str]:
     """The folder and the name of one file."""
-    folder, slash, name = spelt_out(location).rpartition("/")
+    folder, slash, name = normalize_url(location).rpartition("/")
     if name in ("", ".", ".."):
         raise UsageError(f"{location!r} should name a file")
     return open_store(folder + slash or ".", options), name

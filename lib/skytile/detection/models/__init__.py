@@ -8,7 +8,7 @@ from typing import Any
 from skytile.core.errors import UsageError
 from skytile.core.extras import extra
 from skytile.detection.models.protocol import Detector, Loaded, Model, Placement
-from skytile.storage import file_at, open_store, spelt_out
+from skytile.storage import file_at, normalize_url, open_store
 
 __all__ = ["Detector", "Loaded", "Model", "Placement", "open_model"]
 
@@ -29,7 +29,7 @@ def open_model(
         from skytile.detection.models.function import from_object
 
         return from_object(model, classes)
-    location = spelt_out(model) if not str(model).startswith("hf:") else str(model)
+    location = normalize_url(model) if not str(model).startswith("hf:") else str(model)
     if location.startswith("hf:") and not location.startswith("hf://"):  # which is fsspec's
         with extra("hf"):
             from skytile.detection.models.hugging_face import open_pretrained

@@ -12,7 +12,7 @@ from skytile.core.header import Header
 from skytile.images.blob_file import BlobFile
 from skytile.images.damage import damage_reported
 from skytile.images.exif import Exif
-from skytile.images.pictures import DecodedPicture, Patch, Traits, decoded_picture, upright_header
+from skytile.images.pictures import BandInfo, DecodedPicture, Patch, decoded_picture, upright_header
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
@@ -27,8 +27,8 @@ def open_picture(blob: Blob, scale: float) -> DecodedPicture:
     with damage_reported():
         image.load()  # or NumPy would swallow some of its errors
         pixels = np.array(image if image.mode == mode else image.convert(mode))
-    traits = Traits(alpha=mode == "RGBA", profile=image.info.get("icc_profile") or b"")
-    return decoded_picture(Patch(pixels), traits, header.orientation)
+    band_info = BandInfo(alpha=mode == "RGBA", profile=image.info.get("icc_profile") or b"")
+    return decoded_picture(Patch(pixels), band_info, header.orientation)
 
 
 def _open(file: BlobFile | io.BytesIO) -> tuple[ImageFile, Header]:

@@ -8,7 +8,7 @@ from skytile.core.arrays import Bytes
 from skytile.core.blob import Blob
 from skytile.core.header import VIDEO, Header
 from skytile.images.blob_file import BlobFile
-from skytile.images.pictures import DecodedPicture, Patch, Traits
+from skytile.images.pictures import BandInfo, DecodedPicture, Patch
 
 _START = struct.Struct("<8sII")
 
@@ -30,4 +30,4 @@ def open_picture(blob: Blob, scale: float) -> DecodedPicture:
     data = blob.read()
     _, width, height = _START.unpack_from(data)
     pixels = np.frombuffer(data, np.uint8, offset=_START.size).reshape(height, width, 3)
-    return DecodedPicture(Patch(pixels), Traits())
+    return DecodedPicture(Patch(pixels), BandInfo())

@@ -17,10 +17,10 @@ from skytile.images.exif import Exif, Fetch, fetch_from
 from skytile.images.formats import jpeg_segments as markers
 from skytile.images.formats.jpeg_segments import segments, write_segment
 from skytile.images.pictures import (
+    BandInfo,
     DecodedPicture,
     Patch,
     Pixels,
-    Traits,
     decoded_picture,
     upright_header,
 )
@@ -60,10 +60,10 @@ def open_picture(blob: Blob, scale: float) -> DecodedPicture:
     reduction = _reduction(stored, header.orientation, scale)
     pixels = _decode(data, found, reduction)
     if found.components == 4:
-        pixels, traits = cmyk_as_rgb(pixels), Traits(converted=True)
+        pixels, band_info = cmyk_as_rgb(pixels), BandInfo(converted=True)
     else:
-        traits = Traits(profile=b"".join(part[2:] for part in sorted(found.profile_parts)))
-    picture = decoded_picture(Patch(pixels), traits, header.orientation)
+        band_info = BandInfo(profile=b"".join(part[2:] for part in sorted(found.profile_parts)))
+    picture = decoded_picture(Patch(pixels), band_info, header.orientation)
     if pixels.shape[1::-1] == stored:
         return picture
     return replace(picture, reduced_extent=(header.width / reduction, header.height / reduction))

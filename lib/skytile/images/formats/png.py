@@ -19,10 +19,10 @@ from skytile.images.exif import Exif, Fetch, fetch_from
 from skytile.images.limits import decoded_bytes
 from skytile.images.nodata import is_small, nodata_grid
 from skytile.images.pictures import (
+    BandInfo,
     DecodedPicture,
     Patch,
     Pixels,
-    Traits,
     decoded_picture,
     upright_header,
 )
@@ -60,13 +60,15 @@ def open_picture(blob: Blob, scale: float) -> DecodedPicture:
             pixels = np.atleast_3d(imagecodecs.png_decode(data))
     if pixels.shape[2] > header.bands:  # libpng has made a band of the transparent colour
         pixels, valid = pixels[..., :-1], pixels[..., -1] > 0
-    traits = Traits(alpha=pixels.shape[2] in (2, 4), profile=_profile(metadata.get(b"iCCP", b"")))
-    return decoded_picture(Patch(pixels, valid), traits, header.orientation)
+    band_info = BandInfo(
+        alpha=pixels.shape[2] in (2, 4), profile=_profile(metadata.get(b"iCCP", b""))
+    )
+    return decoded_picture(Patch(pixels, valid), band_info, header.orientation)
 
 
-def can_hold(pixels: Pixels, traits: Traits) -> bool:
+def can_hold(pixels: Pixels, band_info: BandInfo) -> bool:
     """A fourth band that is not opacity, such as infrared, would be taken for it."""
-    return pixels.dtype in (np.uint8, np.uint16) and pixels.shape[2] - traits.alpha in (1, 3)
+    return pixels.dtype in (np.uint8, np.uint16) and pixels.shape[2] - band_info.alpha in (1, 3)
 
 
 def encode(pixels: Pixels, profile: bytes) -> bytes:

@@ -20,11 +20,18 @@ from skytile.images.damage import damaged
 from skytile.images.exif import Exif
 from skytile.images.formats import geotiff
 from skytile.images.formats.tiff_blocks import Blocks
-from skytile.images.formats.tiff_levels import Level, read_traits
+from skytile.images.formats.tiff_levels import Level, read_band_info
 from skytile.images.formats.tiff_nodata import find_nodata
 from skytile.images.formats.tiff_pages import read_pages
 from skytile.images.limits import decoded_bytes
-from skytile.images.pictures import Patch, Picture, Pixels, Traits, decoded_picture, upright_header
+from skytile.images.pictures import (
+    BandInfo,
+    Patch,
+    Picture,
+    Pixels,
+    decoded_picture,
+    upright_header,
+)
 
 WINDOWED_BYTES = 192 << 20  # decoded; more than any drone's frame
 MAX_BLOCK_BYTES = 128 << 20
@@ -56,9 +63,9 @@ def open_picture(blob: Blob, scale: float) -> Picture:
     if header.windowed:
         return level
     if scale < _DECIMATED_BELOW and level is levels[0] and level.pages[0].size[1] <= 1 / scale:
-        return decoded_picture(_decimated(level, scale), level.traits, header.orientation)
+        return decoded_picture(_decimated(level, scale), level.band_info, header.orientation)
     [whole] = level.read(np.array([[0, 0, *level.extent]]))
-    return decoded_picture(whole, level.traits, header.orientation)
+    return decoded_picture(whole, level.band_info, header.orientation)
 
 
 def _decimated(level: Level, scale: float) -> Patch:
@@ -70,15 +77,15 @@ def _decimated(level: Level, scale: float) -> Patch:
     return Patch(np.concatenate([line.pixels for line in lines]))
 
 
-def encode(pixels: Pixels, traits: Traits, transform: Sequence[float] | None) -> bytes:
+def encode(pixels: Pixels, band_info: BandInfo, transform: Sequence[float] | None) -> bytes:
     from skytile.images.formats import deflate
 
     bands = pixels.shape[2]
-    colours = 3 if bands - traits.alpha >= 3 else 1
-    extras = [EXTRASAMPLE.UNSPECIFIED] * (bands - colours - traits.alpha)
-    tags = [*traits.geokeys, *geotiff.placement_tags(transform)] if transform else []
-    if traits.nodata is not None:
-        tags.append(geotiff.nodata_tag(traits.nodata))
+    colours = 3 if bands - band_info.alpha >= 3 else 1
+    extras = [EXTRASAMPLE.UNSPECIFIED] * (bands - colours - band_info.alpha)
+    tags = [*band_info.geokeys, *geotiff.placement_tags(transform)] if transform else []
+    if band_info.nodata is not None:
+        tags.append(geotiff.nodata_tag(band_info.nodata))
     predictor, residuals = _predicted(pixels)
     file = io.BytesIO()
     tifffile.imwrite(
@@ -88,11 +95,11 @@ def encode(pixels: Pixels, traits: Traits, transform: Sequence[float] | None) ->
         dtype=pixels.dtype,
         photometric="rgb" if colours == 3 else "minisblack",
         planarconfig="contig" if bands > 1 else None,
-        extrasamples=extras + [EXTRASAMPLE.UNASSALPHA] * traits.alpha,
+        extrasamples=extras + [EXTRASAMPLE.UNASSALPHA] * band_info.alpha,
         compression="adobe_deflate",
         predictor=predictor,
         rowsperstrip=len(pixels),
-        iccprofile=traits.profile or None,
+        iccprofile=band_info.profile or None,
         extratags=[(*tag, True) for tag in tags],
         metadata=None,
         software=False,
@@ -129,13 +136,13 @@ def _levels(blob: Blob, pages: list[TiffPage]) -> list[Level]:
             "with its bands as samples"
         )
     main = pages[0]
-    traits = read_traits(main)
+    band_info = read_band_info(main)
     masks = {page.shaped[2:4]: page for page in pages[1:] if page.is_mask}
 
     def level(*band_pages: TiffPage) -> Level:
         mask = masks.get(band_pages[0].shaped[2:4])
         blocks = [Blocks.of(blob, page) for page in band_pages]
-        return Level(blocks, None if mask is None else Blocks.of(blob, mask), traits, main)
+        return Level(blocks, None if mask is None else Blocks.of(blob, mask), band_info, main)
 
     alike = [
         page

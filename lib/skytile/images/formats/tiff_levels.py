@@ -10,7 +10,7 @@ from skytile.images.damage import damaged
 from skytile.images.formats.geotiff import read_geokeys, read_nodata
 from skytile.images.formats.tiff_blocks import Blocks
 from skytile.images.formats.tiff_pages import unreadable
-from skytile.images.pictures import Patch, Pixels, Traits
+from skytile.images.pictures import BandInfo, Patch, Pixels
 from skytile.images.tone_mapping import cmyk_as_rgb
 
 _COLOUR_MODELS = (
@@ -28,7 +28,7 @@ _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 class Level:
     pages: list[Blocks]  # several when each band has a page of its own
     mask: Blocks | None
-    traits: Traits
+    band_info: BandInfo
     main: TiffPage  # overviews leave out what it says of colours
 
     @property
@@ -50,7 +50,7 @@ class Level:
 
     @property
     def has_nodata(self) -> bool:
-        return self.mask is not None or self.traits.alpha or read_nodata(self.main) is not None
+        return self.mask is not None or self.band_info.alpha or read_nodata(self.main) is not None
 
     def read(self, xyxy: Ints) -> list[Patch]:
         nodata = read_nodata(self.main)
@@ -65,7 +65,7 @@ class Level:
 
     def _valid(self, stored: Pixels, mask: Pixels | None, nodata: float | None) -> Bools | None:
         valid = None if mask is None else mask[..., 0] != 0
-        if self.traits.alpha:
+        if self.band_info.alpha:
             valid = _both(valid, stored[..., -1] > 0)
             stored = stored[..., :-1]
         if nodata is not None:
@@ -80,12 +80,12 @@ def _both(first: Bools | None, second: Bools) -> Bools:
     return second if first is None else first & second
 
 
-def read_traits(page: TiffPage) -> Traits:
+def read_band_info(page: TiffPage) -> BandInfo:
     _refuse_unreadable(page)
     inks = page.photometric == PHOTOMETRIC.SEPARATED
     recoloured = inks or page.photometric in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.MINISWHITE)
     profile = page.iccprofile
-    return Traits(
+    return BandInfo(
         alpha=page.samplesperpixel > 1 and any(kind in _ALPHA for kind in page.extrasamples[-1:]),
         nodata=None if recoloured or page.bitspersample < 8 else read_nodata(page),
         profile=profile if isinstance(profile, bytes) and not inks else b"",

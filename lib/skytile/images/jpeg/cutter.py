@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Bytes, Ints
+from skytile.images.encoding import TileImage
 from skytile.images.formats.jpeg_segments import with_end_marker
 from skytile.images.jpeg.geometry import Orientation
 from skytile.images.jpeg.header import JpegHeader, damaged, read_header
@@ -15,7 +16,6 @@ from skytile.images.jpeg.regions import Rectangle, group_windows
 from skytile.images.jpeg.scan import LONGEST_STREAM, Scan, read_scan
 from skytile.images.jpeg.splice import splice
 from skytile.images.jpeg.transcode import MOST_BLOCKS, transcode
-from skytile.images.tiles import TileImage
 
 
 def cut_jpeg(
