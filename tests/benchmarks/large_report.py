@@ -17,7 +17,6 @@ import numpy as np
 import pyarrow as pa
 from msgspec import structs
 from PIL import Image
-from support.tables import table_of
 
 import skytile
 from skytile.core.grid import Grid
@@ -31,6 +30,7 @@ from skytile.dataset.snapshot import publish
 from skytile.demo import draw_flights
 from skytile.images import decode
 from skytile.overlap.footprints import METRES_PER_DEGREE
+from support.tables import table_of
 
 FLIGHTS, FRAMES, OBJECTS, SITES = 1000, 22, 91, 8
 SPLITS = ["train"] * 8 + ["val", "test"]

@@ -31,7 +31,7 @@ from skytile.detection.settings import VIDEO_EVERY, Options
 from skytile.labels import flight_of
 from skytile.pipeline.frames import sampled_frames, with_frames
 from skytile.pipeline.scan import Listing, list_flights
-from skytile.storage import Location, Store, file_at, open_store, normalize_url
+from skytile.storage import Location, Store, file_at, normalize_url, open_store
 
 
 @dataclass(frozen=True, slots=True)
