@@ -64,7 +64,7 @@ def _draw_flight(flight: Flight, seed: int) -> dict[str, bytes]:
     objects = add_objects(landscape, frames, random)
     files = {}
     for number, (frame, (*_, turned)) in enumerate(zip(frames, SHOTS, strict=True), 1):
-        picture = landscape.picture.crop(tuple(frame))
+        picture = landscape.picture.crop(tuple(frame.tolist()))
         if turned:
             picture = picture.transpose(Image.Transpose.ROTATE_180)
         name = f"DJI_{number:04}"

@@ -52,7 +52,7 @@ class VideoFile(io.RawIOBase):
 def open_container(file: VideoFile) -> InputContainer:
     """As MP4 or MOV only: some of FFmpeg's other formats are lists of files and addresses."""
     options = {"probesize": "32", "analyzeduration": "1", "fflags": "noparse+nofillin"}
-    container = av.open(file, "r", "mov", container_options=options, metadata_errors="ignore")
+    container = av.open(file, "r", "mov", container_options=options)
     if not container.streams.video or container.streams.video[0].codec_context is None:
         container.close()
         raise BadFileError("the file holds no video that FFmpeg can decode; convert it to H.264")

@@ -98,7 +98,8 @@ def read_index(blob: Blob) -> VideoIndex:
     sound = int(shown.searchsorted(lost.min())) if len(lost) else len(shown)
     head = head_checksum(blob.size, blob.read(0, HEAD_BYTES))
     keys = np.sort(pts[is_key == 1])
-    return VideoIndex(size, turns, time_base, shown, keys, sound, created_at, head)
+    tick_s = Fraction(time_base.numerator, time_base.denominator)
+    return VideoIndex(size, turns, tick_s, shown, keys, sound, created_at, head)
 
 
 def _packets(file: VideoFile, media: list[Span]) -> Ints:
