@@ -14,7 +14,7 @@ WRONG_SOURCES = {
     "cars/*.jpg": "name the folder",
     "cars.zip": "cars.zip holds no images; unpack cars.zip first",
     "downloads": "unpack a.tar.gz first",
-    "flight.MP4": "extract the frames of flight.MP4",
+    "flight.MP4": "--video-every 1s",
     "photo.heic": "convert them",
     "cars/000.txt": "cars/000.txt holds no images",
     "cars/._000.jpg": "_000.jpg holds no images",

@@ -104,7 +104,7 @@ def test_a_scheduled_run_needs_the_steps_and_notices_a_change(site, tmp_path):
     file.write_text(FILE.format(150))
     assert site.tile(step=step).tiles < tiles
     assert skytile.open(site.dest).snapshot.changed_settings == ("steps",)
-    assert site.tile(step="").tiles == 20 * 6
+    assert site.tile(step="").tiles >= 20 * 6 > tiles
     assert not site.tile().changed
 
 

@@ -9,6 +9,7 @@ import skytile
 from skytile.core.errors import SkytileError
 from skytile.core.progress import silent
 from skytile.dataset.verify import find_damage
+from skytile.engines import LocalEngine
 from skytile.overlap import description
 from skytile.storage import open_store
 from skytile.storage.local import LocalStore
@@ -54,7 +55,7 @@ def ground_of(dest):
 
 
 def damage_in(dest):
-    return find_damage(open_store(dest), skytile.open(dest).snapshot, silent)
+    return find_damage(open_store(dest), skytile.open(dest).snapshot, LocalEngine(2, silent))
 
 
 def assert_apart(dest):

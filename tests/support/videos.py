@@ -34,16 +34,16 @@ def encode(pictures, *, codec="libx264", options=X264, times=None, turn=0, suffi
         path = Path(folder, f"v.{suffix}")
         with av.open(path, "w", options=more.get("muxer", {})) as container:
             stream = container.add_stream(codec, 30, options)
-            stream.pix_fmt = more.get("pix_fmt", "yuv420p")
+            stream.codec_context.pix_fmt = more.get("pix_fmt", "yuv420p")
             stream.codec_context.colorspace = 1  # BT.709, as drones use
             if turn:
                 stream.set_display_rotation(turn)
             for number, picture in enumerate(pictures):
                 stored = np.ascontiguousarray(np.rot90(picture, -turn // 90))
                 if not number:
-                    stream.height, stream.width = stored.shape[:2]
+                    stream.codec_context.height, stream.codec_context.width = stored.shape[:2]
                 frame = av.VideoFrame.from_ndarray(stored)
-                frame = frame.reformat(format=stream.pix_fmt, dst_colorspace="ITU709")
+                frame = frame.reformat(format=stream.codec_context.pix_fmt, dst_colorspace="ITU709")
                 frame.pts, frame.time_base = times[number] if times else number, Fraction(1, 30)
                 container.mux(stream.encode(frame))
             container.mux(stream.encode())

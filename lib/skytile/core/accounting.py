@@ -71,6 +71,8 @@ def counted(
     )
     in_no_tile[list(dropped_by)] = False
     lost.update(_losses(in_no_tile, views[-1], recipe))
+    if source.labels and source.labels.reviewed is not None and (cut := lost.pop(_CUT, 0)):
+        lost["in no window that was wholly reviewed; tile as the reviewed tiles were"] = cut
     lost.update(source.labels.lost if source.labels else {})
     return Counted(tally, dict(lost), dict(+notes))
 

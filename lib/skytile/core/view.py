@@ -48,6 +48,7 @@ def view_of(source: Source, header: Header, objects: Objects, scale: float, reci
         cut[pieces.row[pieces.listed(1) & used[pieces.window]]] = False
         if cut.any():
             extra = rescue_windows(objects.xyxy[cut], size, recipe.tile)
+            extra = extra[reviewed_windows(source.labels, extra, size, header.size)]
             extra = extra[_zones(source, extra, size) == ZONES["train"]]
             pieces = pieces.followed_by(clip(objects, extra), regular)
             windows = np.vstack([windows, extra])

@@ -68,7 +68,7 @@ class Writer:
                 self._write_group()
 
     def _write_group(self) -> None:
-        keys, records, files, extensions, _ = zip(*self._group, strict=True)
+        keys, records, files, extensions, *_ = zip(*self._group, strict=True)
         offsets = np.cumsum([0, *map(len, files)], dtype=np.int32)
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(files))]
         names = pa.array(map("{}.{}".format, keys, extensions), pa.string())

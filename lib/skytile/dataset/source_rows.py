@@ -94,6 +94,7 @@ _LABELS = pa.schema(
         ("label_names", pa.string()),  # JSON; null for an unlabelled source
         ("label_notes", _COUNTS),
         ("label_lost", _COUNTS),
+        ("label_reviewed", _NUMBERS),
         *object_fields("label"),
     ]
 )
@@ -161,6 +162,7 @@ def label_columns(labels: Sequence[Labels | None]) -> dict[str, Any]:
         ),
         "label_notes": [each.notes for each in known],
         "label_lost": [each.lost for each in known],
+        "label_reviewed": [None if e.reviewed is None else e.reviewed.ravel() for e in known],
         **object_columns("label", [each.objects for each in known]),
     }
 
@@ -244,12 +246,12 @@ def sources_of(table: pa.Table) -> Iterator[Source]:
 def _labels_in(table: pa.Table) -> Iterator[Labels | None]:
     lists = table["label_names"].dictionary_encode().combine_chunks()
     names = list(map(decode_names, lists.dictionary.to_pylist()))
-    counts = (table[name].to_pylist() for name in ("label_notes", "label_lost"))
-    for index, objects, notes, lost in zip(
-        lists.indices.to_pylist(), objects_in(table, "label"), *counts, strict=True
+    rest = (table[f"label_{name}"].to_pylist() for name in ("notes", "lost", "reviewed"))
+    for index, objects, notes, lost, reviewed in zip(
+        lists.indices.to_pylist(), objects_in(table, "label"), *rest, strict=True
     ):
-        yield (
-            None
-            if index is None
-            else Labels(objects, names[index], dict(notes or ()), dict(lost or ()))
-        )
+        if index is None:
+            yield None
+        else:
+            xyxy = None if reviewed is None else np.reshape(reviewed, (-1, 4))
+            yield Labels(objects, names[index], dict(notes or ()), dict(lost or ()), xyxy)

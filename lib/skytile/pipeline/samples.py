@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from skytile.core.arrays import Floats
 from skytile.core.hashing import digest
 from skytile.core.header import scaled_size
 from skytile.core.objects import DECIMALS, as_xywh
@@ -39,8 +40,8 @@ def records_of(part: Part) -> Iterator[Record]:
         pieces.visible[listed].round(DECIMALS).tolist(),
         shown.difficult.tolist() if part.has_difficult else None,
         None if shown.outlines is None else shown.outlines.tolist(),
-        None if shown.corners is None else _corner_lists(shown.corners.round(DECIMALS).tolist()),
-        None if shown.points is None else _corner_lists(shown.points.round(DECIMALS).tolist()),
+        None if shown.corners is None else _lists(shown.corners),
+        None if shown.points is None else _lists(shown.points),
     ]
     ignored = boxes[~listed].tolist()
     edges = np.arange(len(part.windows) + 1)
@@ -69,6 +70,6 @@ def records_of(part: Part) -> Iterator[Record]:
         yield record
 
 
-def _corner_lists(corners: list[list[float]]) -> list[list[float]]:
-    """A plain box among oriented ones, or among points, has no corners or point."""
-    return [[] if np.isnan(row[0]) else row for row in corners]
+def _lists(rows: Floats) -> list[list[float]]:
+    """A plain box among oriented ones has no corners, and one among points no point."""
+    return [[] if np.isnan(row[0]) else row for row in rows.round(DECIMALS).tolist()]

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Collection
 
-from skytile.core.suffixes import is_archive, is_video
+from skytile.core.suffixes import is_archive
 from skytile.dataset.layout import is_own_file
 from skytile.storage import Store
 
 _PATTERN = re.compile(r"[*?]")
-_PACKED = {is_archive: "unpack {} first", is_video: "extract the frames of {} first"}
 
 
 def why_empty(location: str, store: Store) -> str:
@@ -27,7 +26,5 @@ def why_no_images(role: str, paths: Collection[str]) -> str:
 
 
 def how_to_unpack(paths: Collection[str]) -> str:
-    for is_packed, advice in _PACKED.items():
-        if packed := list(filter(is_packed, paths)):
-            return "; " + advice.format(min(packed))
-    return ""
+    archive = min(filter(is_archive, paths), default=None)
+    return f"; unpack {archive} first" if archive else ""

@@ -76,7 +76,8 @@ def read_index(blob: Blob) -> VideoIndex:
     media = _media_spans(file)
     with damage_reported(), open_container(file) as container:
         stream = container.streams.video[0]
-        within_limits(Header(VIDEO, max(stream.width, 1), max(stream.height, 1)))
+        codec = stream.codec_context
+        within_limits(Header(VIDEO, max(codec.width, 1), max(codec.height, 1)))
         if stream.frames > MAX_FRAMES:
             raise BadFileError(f"the video is over the limit of {MAX_FRAMES:,} frames; divide it")
         # Only a decoded frame shows the rotation tag, and the size after cropping.
