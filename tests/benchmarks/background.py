@@ -8,9 +8,9 @@ from functools import partial
 
 from harness import header, row, seconds_of
 
-from skytile.core.background import choose_background
-from skytile.core.recipe import recipe_from
-from skytile.core.windows import grid
+from skytile.geometry.windows import grid
+from skytile.pipeline.plan.background import choose_background
+from skytile.recipe import recipe_from
 
 if __name__ == "__main__":
     header("Side, px", "Windows", "A tenth chosen, s", "All chosen, s")

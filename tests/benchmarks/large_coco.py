@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from skytile.core.blob import MemoryBlob
-from skytile.core.header import Header
 from skytile.labels import LabelFile, LabelIndex, Pairing, read_shared
+from skytile.sources.header import Header
 
 HEADER = Header("jpeg", 4000, 3000)
 IMAGES, BOXES = 10_000, 1_000_000

@@ -19,17 +19,17 @@ from msgspec import structs
 from PIL import Image
 
 import skytile
-from skytile.core.grid import Grid
 from skytile.core.hashing import digest
-from skytile.core.header import Geotag
 from skytile.dataset.counts import count
 from skytile.dataset.layout import shard_path, sources_manifest_path
 from skytile.dataset.manifests import encode_manifest
 from skytile.dataset.shards import Checksum
 from skytile.dataset.snapshot import publish
 from skytile.demo import draw_flights
+from skytile.geometry.grid import Grid
 from skytile.images import decode
 from skytile.overlap.footprints import METRES_PER_DEGREE
+from skytile.sources.header import Geotag
 from support.tables import table_of
 
 FLIGHTS, FRAMES, OBJECTS, SITES = 1000, 22, 91, 8

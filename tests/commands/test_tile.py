@@ -7,8 +7,8 @@ import pytest
 
 import skytile
 from skytile.commands import JOBS, main, verify
-from skytile.core.recipe import Recipe
 from skytile.pipeline.job import job_from
+from skytile.recipe import Recipe
 from support.flights import ROOT, contents, flight, put, run_job
 
 MISTAKES = {

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from skytile.core.objects import Objects
 from skytile.detection.detections import Detections
+from skytile.geometry.objects import Objects
 
 pytest.importorskip("hotcoco")
 

@@ -6,9 +6,9 @@ pytest.importorskip("hotcoco")
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from skytile.core.objects import Objects, area, as_xywh
 from skytile.detection.detections import Detections
 from skytile.detection.scoring import Image, area_ranges, score
+from skytile.geometry.objects import Objects, area, as_xywh
 
 CLASSES = ["cow", "sheep", "car", "never seen"]
 

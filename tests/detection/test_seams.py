@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from skytile.core.objects import area, as_xyxy
-from skytile.core.recipe import Recipe
-from skytile.core.windows import grid
 from skytile.detection.detections import Detections
 from skytile.detection.seams import merge_windows
 from skytile.detection.suppression import suppressed
+from skytile.geometry.objects import area, as_xyxy
+from skytile.geometry.windows import grid
+from skytile.recipe import Recipe
 
 SIZE = (1664, 1152)  # windows at x 0, 512 and 1024, and at y 0 and 512
 WINDOWS = as_xyxy(grid(SIZE, Recipe()))

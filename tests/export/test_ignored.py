@@ -10,12 +10,12 @@ import shapely
 import tifffile
 
 import skytile
-from skytile.core.objects import Objects
 from skytile.dataset.sample import Ignored, Record, TileObjects
 from skytile.export import export
 from skytile.export.coco import MOST_COPIES
 from skytile.export.ignored import IgnoredPieces
 from skytile.export.masks import mask_of
+from skytile.geometry.objects import Objects
 from skytile.images import blanked, decode
 from skytile.storage import open_store
 from support.flights import SIZE, flight, picture, tree

@@ -11,7 +11,7 @@ import shapely
 from PIL import Image
 
 import skytile
-from skytile.core.objects import as_xyxy
+from skytile.geometry.objects import as_xyxy
 from support import squares
 from support.flights import ROOT, put
 from support.squares import BOXES, SIZE, png

@@ -12,7 +12,6 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps
 
 from skytile.core.blob import MemoryBlob
-from skytile.core.suffixes import is_image, is_unsupported_image
 from skytile.images import (
     as_rgb8,
     decode,
@@ -20,6 +19,7 @@ from skytile.images import (
     probe,
     read_rgb,
 )
+from skytile.sources.suffixes import is_image, is_unsupported_image
 from support.pictures import exif, mean_error, saved, scene, tiff, tiles_of
 
 RGB, GREY, RGBA, GREY_ALPHA = (scene(bands=bands) for bands in (3, 1, 4, 2))

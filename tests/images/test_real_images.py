@@ -6,8 +6,8 @@ import rasterio
 from PIL import Image, ImageOps
 
 from skytile.core.blob import MemoryBlob
-from skytile.core.suffixes import is_image
 from skytile.images import decode, decode_rgb, probe, read_rgb
+from skytile.sources.suffixes import is_image
 from support.pictures import mean_error, tiles_of
 
 BEYOND_PILLOW = {"monkey12.jpg", "sample_geotiff.tif", "tiff_16bit_RGB.tiff"}

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from skytile.core.blob import MemoryBlob
-from skytile.core.header import scaled_size
 from skytile.images import decode, probe, read_rgb, resampling
+from skytile.sources.header import scaled_size
 from support.pictures import exif, geotiff, mean_error, saved, scene, tiff, tiles_of
 
 

@@ -6,10 +6,10 @@ import pytest
 
 from skytile.core.blob import MemoryBlob
 from skytile.core.errors import BadFileError
-from skytile.core.header import Header
-from skytile.core.recipe import Recipe
-from skytile.core.suffixes import is_video
 from skytile.labels import LabelFile, LabelIndex, Pairing, ReadOptions, is_label_file, read_shared
+from skytile.recipe import Recipe
+from skytile.sources.header import Header
+from skytile.sources.suffixes import is_video
 from support.scenes import GEOREFERENCE, HEIGHT, WIDTH, as_bytes
 
 FRAME = Header("jpeg", WIDTH, HEIGHT)

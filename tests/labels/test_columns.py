@@ -6,7 +6,7 @@ import pytest
 
 from labels.folder import ROW, ROW_BOX, Folder, cases
 from skytile.core.errors import UsageError
-from skytile.core.recipe import Recipe
+from skytile.recipe import Recipe
 from support.scenes import parquet
 
 CAR = ("car", 10, 20, 40, 60)

@@ -7,8 +7,8 @@ import pytest
 
 from labels.folder import FRAME, ROW, ROW_BOX, Folder, cases
 from skytile.core.errors import StorageError
-from skytile.core.header import Header
 from skytile.labels import LABEL_FORMATS, LabelFile, LabelIndex, Pairing, read_shared
+from skytile.sources.header import Header
 from support.scenes import coco, geojson, labelme, on_map, parquet, ring, voc
 
 BBOX = {"bbox": [10, 20, 30, 40]}

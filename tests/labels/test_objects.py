@@ -8,7 +8,7 @@ import shapely
 from pycocotools import mask
 
 from labels.folder import ROW, ROW_BOX, Folder, cases
-from skytile.core.header import Header
+from skytile.sources.header import Header
 from support.scenes import (
     GEOREFERENCE,
     coco,

@@ -6,8 +6,8 @@ import pytest
 import skytile
 from labels.folder import RASTER, Folder, cases
 from skytile.core.errors import UsageError
-from skytile.core.header import Geotag, Header
-from skytile.core.recipe import Recipe
+from skytile.recipe import Recipe
+from skytile.sources.header import Geotag, Header
 from support.flights import contents, picture, put
 from support.scenes import (
     HEIGHT,

@@ -16,7 +16,7 @@ from PIL import Image
 
 import skytile
 from skytile.commands.tile_summary import summary
-from skytile.core.objects import as_xywh
+from skytile.geometry.objects import as_xywh
 from support.flights import source_rows
 
 CASES = Path(__file__).parent / "cases"

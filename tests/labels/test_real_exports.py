@@ -5,8 +5,8 @@ import rasterio
 from PIL import Image
 
 from labels.folder import Folder, cases
-from skytile.core.header import Georeference, Header
 from skytile.labels import is_label_file
+from skytile.sources.header import Georeference, Header
 
 
 def load(root, images):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from labels.folder import Folder, cases
-from skytile.core.header import Header
+from skytile.sources.header import Header
 from support.flights import ROOT, picture, put, run_job, source_rows
 from support.scenes import (
     HEIGHT,

@@ -10,8 +10,8 @@ import shapely
 from PIL import Image
 
 import skytile
-from skytile.core.objects import as_xyxy
 from skytile.dataset.features import RECORD
+from skytile.geometry.objects import as_xyxy
 from support.flights import ROOT, contents, put, source_rows
 from support.manual import code_under
 from support.painted import COLOURS, painted_flight, showing

@@ -20,7 +20,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import skytile
-from skytile.core.objects import as_xyxy
+from skytile.geometry.objects import as_xyxy
 from skytile.loading.batches import PackedBatch
 from support.flights import ROOT, SMALL, flight, picture, put, yolo
 from support.painted import COLOURS, painted_flight, showing

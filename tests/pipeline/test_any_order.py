@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 import skytile
-from skytile.core.recipe import SPLITS
 from skytile.dataset.prune import prune
 from skytile.dataset.snapshot import snapshot_numbers
+from skytile.recipe import SPLITS
 from skytile.storage import open_store
 from skytile.storage.local import LocalStore
 from support.flights import SMALL, contents, flight, picture, put, some_boxes, source_rows, yolo
@@ -187,9 +187,9 @@ class Scheduled(RuleBasedStateMachine):
         """A dataset with no history, told which splits were drawn and which copies were kept."""
         with (
             tempfile.TemporaryDirectory() as folder,
-            patch("skytile.pipeline.split.split_by_name", as_drawn(self.dest)),
+            patch("skytile.pipeline.split.drawing.split_by_name", as_drawn(self.dest)),
             patch(
-                "skytile.pipeline.deduplicate._preference",
+                "skytile.pipeline.probe.deduplicate._preference",
                 lambda s: rows[s.source.path]["status"] == "duplicate",
             ),
         ):

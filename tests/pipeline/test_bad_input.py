@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 import skytile
-from skytile.pipeline import cutting
+from skytile.pipeline.write import cutting
 from support.flights import SMALL, contents, flight, picture, put, source_rows, tree, yolo
 
 GOOD = picture("north3")

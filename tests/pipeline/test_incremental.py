@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 import skytile
-from skytile.pipeline import write
+from skytile.pipeline.write import waves
 from skytile.storage import open_store
 from support.flights import SMALL, contents, flight, picture, source_rows, tree, yolo
 
@@ -22,7 +22,7 @@ def test_a_run_with_nothing_to_do_reads_and_writes_nothing(site):
 
 def test_a_fresh_build_gives_the_same_bytes(site, tmp_path, monkeypatch):
     site.tile(workers=4)
-    monkeypatch.setattr(write, "WAVE_SOURCES_A_CORE", 1)
+    monkeypatch.setattr(waves, "WAVE_SOURCES_A_CORE", 1)
     skytile.tile(site.source, tmp_path / "again", workers=1, **SMALL)
     assert tree(tmp_path / "again") == tree(site.dest)
 

@@ -19,7 +19,7 @@ BOXES = [*some_boxes(0, (1000, 1024), 60), [0, 1200, 500, 1220, 520]]  # the las
 @pytest.fixture
 def dataset(tmp_path, monkeypatch):
     monkeypatch.setattr("skytile.images.formats.tiff.WINDOWED_BYTES", 1000)
-    monkeypatch.setattr("skytile.core.parts._BLOCK_PX", 256)
+    monkeypatch.setattr("skytile.pipeline.plan.parts._BLOCK_PX", 256)
     files = {"a.tif": geotiff(PIXELS, nodata=0, tiled=True), "a.txt": yolo(BOXES, SIZE)}
     settings = {"tile": 64, "overlap": 16, "background": "all", "shard_size": "300kB"}
     skytile.tile(put(tmp_path / "in", files), tmp_path / "out", **settings)

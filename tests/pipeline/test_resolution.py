@@ -11,11 +11,11 @@ from rasterio.warp import transform
 import skytile
 from skytile import images
 from skytile.core.errors import UsageError
-from skytile.core.gsd import gsd_of
-from skytile.core.header import Geotag, Header
-from skytile.core.recipe import Recipe
 from skytile.dataset.ground_columns import tile_columns
 from skytile.dataset.sample import Record
+from skytile.recipe import Recipe
+from skytile.sources.gsd import gsd_of
+from skytile.sources.header import Geotag, Header
 from support.flights import contents, picture, put, source_rows, yolo
 from support.pictures import exif
 

@@ -13,7 +13,7 @@ import pytest
 import skytile
 from skytile.commands import main
 from skytile.dataset.sample import Tile
-from skytile.pipeline.user_steps import user_steps
+from skytile.pipeline.write.user_steps import user_steps
 from support.flights import SMALL, contents, flight, run_job, source_rows, tree
 
 EVERY = {"background": "all", "split": "train=1"}

@@ -3,11 +3,11 @@ import re
 import numpy as np
 import pytest
 
-from skytile.core.grid import Grid
-from skytile.core.header import Geotag, Header
-from skytile.core.source import Source
+from skytile.geometry.grid import Grid
 from skytile.overlap.footprints import METRES_PER_DEGREE
 from skytile.report.ground_map import ground_map
+from skytile.sources.header import Geotag, Header
+from skytile.sources.source import Source
 
 
 def source(east_m=0, north_m=0, split="train", *, longitude=0, height=100, heading=0, **fields):

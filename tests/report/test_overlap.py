@@ -5,10 +5,10 @@ import pytest
 from PIL import Image
 
 import skytile
-from skytile.core.header import Header
-from skytile.core.source import Source
 from skytile.overlap.graph import Graph
 from skytile.report.overlap_graph import draw_graph
+from skytile.sources.header import Header
+from skytile.sources.source import Source
 from support.drawn import draw
 from support.flights import flight
 from support.leaks import TrueGeometry, judge

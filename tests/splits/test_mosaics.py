@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import shapely
 
-from skytile.core.grid import Grid
-from skytile.core.header import Georeference, Header
-from skytile.core.source import MIXED
+from skytile.geometry.grid import Grid
+from skytile.sources.header import Georeference, Header
+from skytile.sources.source import MIXED
 from support.surveys import HOME, Shot, judge, labelled, split, survey
 
 ASKED = {"train": 0.8, "val": 0.1, "test": 0.1}

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import skytile
-from skytile.core.header import Geotag, Header
 from skytile.overlap.footprints import METRES_PER_DEGREE, footprints_of, ground_corners
+from skytile.sources.header import Geotag, Header
 from support.surveys import judge, survey, without_height, write
 
 # Yaw, pitch and roll, and the corners in metres east and north

@@ -17,7 +17,7 @@ import numpy as np
 from PIL import Image
 
 import skytile
-from skytile.core.windows import grid
+from skytile.geometry.windows import grid
 from support.drawn import draw, settings_for
 from support.flights import some_boxes, yolo
 

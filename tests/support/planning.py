@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from skytile.core.header import Header
-from skytile.core.objects import Labels, Objects
-from skytile.core.plan import plan_flight
-from skytile.core.recipe import recipe_from
-from skytile.core.source import Source
-from skytile.pipeline.samples import records_of
+from skytile.geometry.objects import Labels, Objects
+from skytile.pipeline.plan.flight import plan_flight
+from skytile.pipeline.write.samples import records_of
+from skytile.recipe import recipe_from
+from skytile.sources.header import Header
+from skytile.sources.source import Source
 
 
 def source(size, objects=(), split="train", path="a.jpg", **fields):

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pycocotools import mask
 
-from skytile.core.header import Georeference
+from skytile.sources.header import Georeference
 
 WIDTH, HEIGHT = 1152, 640
 NAMES = ("car", "bus")

@@ -9,14 +9,14 @@ import numpy as np
 import shapely
 from PIL import ExifTags, Image
 
-from skytile.core.grid import Grid
 from skytile.core.groups import by_key
-from skytile.core.header import Geotag, Header
-from skytile.core.recipe import SPLITS, Recipe
-from skytile.core.source import ALL_WITHHELD, MIXED, ZONES
-from skytile.core.windows import grid
+from skytile.geometry.grid import Grid
+from skytile.geometry.windows import grid
 from skytile.overlap.footprints import footprints_of
 from skytile.overlap.graph import Graph
+from skytile.recipe import SPLITS, Recipe
+from skytile.sources.header import Geotag, Header
+from skytile.sources.source import ALL_WITHHELD, MIXED, ZONES
 from skytile.splits import remarks
 from skytile.splits.by_ground import split_by_ground
 from skytile.splits.by_name import split_by_name

@@ -14,8 +14,6 @@ from PIL import Image
 from skytile.core.arrays import Bools, Bytes, Floats, Ints
 from skytile.core.blob import MemoryBlob
 from skytile.core.groups import members
-from skytile.core.header import scaled_size
-from skytile.core.recipe import SPLITS
 from skytile.dataset.manifests import read_manifests
 from skytile.dataset.reader import Reader
 from skytile.dataset.sample import Tile
@@ -25,6 +23,8 @@ from skytile.overlap.description import Description, describe
 from skytile.overlap.filters import resized
 from skytile.overlap.footprints import FOOTPRINT_LENGTH
 from skytile.overlap.homography import LEAST_MATCHES
+from skytile.recipe import SPLITS
+from skytile.sources.header import scaled_size
 
 _LARGEST_FRAME_PX = 10_000  # a larger source is looked at in parts
 _PART_PX = 4096

@@ -21,9 +21,9 @@ from skytile.commands.options import (
 from skytile.commands.output import counted, show, table
 from skytile.core.extras import extra
 from skytile.core.progress import bar
-from skytile.core.recipe import SPLIT_SPELLINGS
 from skytile.core.text import first_few
 from skytile.detection.settings import Options
+from skytile.recipe import SPLIT_SPELLINGS
 
 if TYPE_CHECKING:
     from skytile.detection.point_scoring import PointScores

@@ -17,7 +17,7 @@ from skytile.commands.options import (
 )
 from skytile.commands.output import counted, show, table
 from skytile.core.progress import bar
-from skytile.core.recipe import SPLIT_SPELLINGS, UNLABELLED
+from skytile.recipe import SPLIT_SPELLINGS, UNLABELLED
 
 
 @click.command("export")

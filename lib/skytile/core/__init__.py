@@ -1,1 +1,1 @@
-"""Recipes, objects, windows and splits: pure NumPy, no I/O."""
+"""Plumbing that knows nothing of images or labels."""

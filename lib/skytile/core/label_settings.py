@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from skytile.core.errors import UsageError
-from skytile.core.gsd import metres
-from skytile.core.settings import items, number
+from skytile.core.settings import items, metres, number
 
 # A format's name, then which way to read it, if it has several.
 LABEL_FORMATS = (

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from skytile.core.errors import UsageError
-from skytile.core.gsd import metres
 
 Parser = Callable[[Any], Any]
 
+_METRES = {"mm": 0.001, "cm": 0.01, "m": 1.0}
 _SIZE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
 
@@ -70,6 +70,16 @@ def variable_of(name: str) -> str | None:
 
 def storage_help(place: str) -> str:
     return f"An fsspec option for {place}, such as profile=raw or endpoint_url=URL."
+
+
+def metres(value: Any) -> float:
+    """Parse `2cm`. A bare number is refused as text, since 2 may be metres or centimetres."""
+    if not isinstance(value, float):
+        digits, unit = re.findall(r"^([\d.]+) *([cm]?m)(?:/px)?$", str(value).strip().lower())[0]
+        value = round(float(digits) * _METRES[unit], 9)
+    if not 0 < value < math.inf:
+        raise ValueError
+    return float(value)
 
 
 def number(low: float, high: float = math.inf, *, whole: bool = False) -> Parser:

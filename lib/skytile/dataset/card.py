@@ -6,11 +6,11 @@ from typing import Any
 import pyarrow as pa
 import yaml
 
-from skytile.core.recipe import SPLITS, UNLABELLED
 from skytile.dataset.columns import fields_of
 from skytile.dataset.features import IMAGE, RECORD, ROW, dtype_name
 from skytile.dataset.layout import CARD
 from skytile.dataset.snapshot import Snapshot, newest_snapshot, snapshot_numbers
+from skytile.recipe import SPLITS, UNLABELLED
 from skytile.storage import Store
 
 _MARK = (

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from skytile.core.recipe import SPLITS, UNLABELLED
-from skytile.core.source import MIXED
 from skytile.dataset.snapshot import Counts, Shard, SplitCounts
+from skytile.recipe import SPLITS, UNLABELLED
+from skytile.sources.source import MIXED
 
 
 def count(sources: pa.Table, shards: Sequence[Shard], classes: Sequence[str]) -> Counts:

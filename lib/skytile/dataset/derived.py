@@ -7,8 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skytile.core.errors import SkytileError
-from skytile.core.recipe import SPLITS
-from skytile.core.source import MIXED
 from skytile.core.text import first_few
 from skytile.dataset.columns import merged
 from skytile.dataset.counts import count
@@ -20,6 +18,8 @@ from skytile.dataset.shard_writer import Receipt
 from skytile.dataset.snapshot import Snapshot
 from skytile.dataset.source_rows import LIGHT
 from skytile.dataset.tile_labels import retallied, tallies_of, with_columns
+from skytile.recipe import SPLITS
+from skytile.sources.source import MIXED
 
 _NOT_WRITTEN = "left out of what skytile.write was given"
 _READ_BACK = ["key", "source", "split", "shard", "labels", "ids"]

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from skytile.core.hashing import digest
-from skytile.core.recipe import recipe_from, settings_of
-from skytile.core.source import Source
 from skytile.dataset.manifests import read_manifest
 from skytile.dataset.snapshot import FlightChanges, Snapshot
 from skytile.dataset.source_rows import sources_of
+from skytile.recipe import recipe_from, settings_of
+from skytile.sources.source import Source
 from skytile.storage import Store
 
 

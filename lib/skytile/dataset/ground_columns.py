@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from skytile.core.arrays import Floats
-from skytile.core.gsd import gsd_of
-from skytile.core.header import Header, scaled_size
 from skytile.dataset.sample import Record
+from skytile.sources.gsd import gsd_of
+from skytile.sources.header import Header, scaled_size
 
 CAPTURE = {
     "gsd": pa.float64(),  # metres a pixel

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from skytile.core.accounting import DROPPED
-from skytile.core.notices import NoticeGroup
+from skytile.dataset.notes import DROPPED
 from skytile.dataset.snapshot import Counts
+from skytile.sources.notices import NoticeGroup
 
 
 def nothing_was_lost(counts: Counts, unread: Iterable[NoticeGroup]) -> bool:

@@ -10,12 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skytile.core.blob import Blob
-from skytile.core.classes import ClassMap
 from skytile.core.errors import SkytileError, UsageError
-from skytile.core.objects import Objects
-from skytile.core.recipe import SPLIT_SPELLINGS, SPLITS, UNLABELLED, recipe_from
-from skytile.core.source import HEAD_BYTES, Source, head_checksum
-from skytile.core.suffixes import split_frame
 from skytile.dataset import selecting
 from skytile.dataset.manifests import joined, read_manifest, read_manifests, tiles_schema
 from skytile.dataset.sample import Tile
@@ -25,6 +20,11 @@ from skytile.dataset.shards import read_tiles
 from skytile.dataset.snapshot import Shard, Snapshot
 from skytile.dataset.source_rows import PUBLIC, sources_of
 from skytile.dataset.tile_labels import with_labels
+from skytile.geometry.objects import Objects
+from skytile.recipe import SPLIT_SPELLINGS, SPLITS, UNLABELLED, recipe_from
+from skytile.sources.classes import ClassMap
+from skytile.sources.source import HEAD_BYTES, Source, head_checksum
+from skytile.sources.suffixes import split_frame
 from skytile.storage import Store, StoredBlob, open_store
 
 _PLACE = ("key", "offset", "size", "record_size", "row")

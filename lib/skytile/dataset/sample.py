@@ -10,7 +10,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Floats, Ints
-from skytile.core.objects import Outline
+from skytile.geometry.objects import Outline
 
 Boxes = list[list[float]]  # x, y, width, height in tile pixels
 
@@ -67,6 +67,14 @@ class Record(Struct, omit_defaults=True, gc=False):
             name: fields[name] for name in added if fields.get(name) is not None
         } or None
         return record
+
+
+class Dropped(NamedTuple):
+    """A tile that a user's step dropped."""
+
+    part: str
+    window: int
+    step: str
 
 
 class Sample(NamedTuple):

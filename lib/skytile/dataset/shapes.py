@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skytile.core.objects import Outline
 from skytile.dataset.sample import Record
+from skytile.geometry.objects import Outline
 
 
 def outlines_of(record: Record, kind: str) -> Iterator[Outline]:

@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 import msgspec
 import pyarrow as pa
 
-from skytile.core.grid import Grid
-from skytile.core.parts import Dropped
-from skytile.core.source import Source
 from skytile.dataset.columns import NO_COLUMNS, Columns, fields_of
 from skytile.dataset.ground_columns import GROUND
 from skytile.dataset.manifests import TILES, decode_manifest, encode_manifest
-from skytile.dataset.sample import Sample
+from skytile.dataset.sample import Dropped, Sample
 from skytile.dataset.shards import Checksum, format_of
 from skytile.dataset.snapshot import Shard
+from skytile.geometry.grid import Grid
+from skytile.sources.source import Source
 from skytile.storage import Store
 from skytile.storage.store import Chunks
 

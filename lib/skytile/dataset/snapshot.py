@@ -12,10 +12,8 @@ import msgspec
 from msgspec import Struct
 
 from skytile import __version__
-from skytile.core.accounting import WINDOWS_WITHHELD
 from skytile.core.errors import SkytileError
 from skytile.core.hashing import digest
-from skytile.core.notices import Notice, NoticeGroup
 from skytile.core.text import first_few
 from skytile.dataset.layout import (
     DATA_FILE,
@@ -25,6 +23,8 @@ from skytile.dataset.layout import (
     snapshot_path,
     tiles_manifest_path,
 )
+from skytile.dataset.notes import WINDOWS_WITHHELD
+from skytile.sources.notices import Notice, NoticeGroup
 from skytile.storage import Store
 
 FORMAT_VERSION = 1

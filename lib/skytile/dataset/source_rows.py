@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from skytile.core.grid import Grid
-from skytile.core.header import Header
-from skytile.core.notices import Notice
-from skytile.core.objects import Labels, Objects
-from skytile.core.source import Source
 from skytile.dataset.ground_columns import CAPTURE, capture_of
+from skytile.geometry.grid import Grid
+from skytile.geometry.objects import Labels, Objects
+from skytile.sources.header import Header
+from skytile.sources.notices import Notice
+from skytile.sources.source import Source
 
 _COUNTS = pa.map_(pa.string(), pa.int64())
 _NUMBERS = pa.list_(pa.float64())

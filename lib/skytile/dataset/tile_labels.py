@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from skytile.core.classes import ClassMap
-from skytile.core.clipping import clip, resized
-from skytile.core.header import scaled_size
-from skytile.core.recipe import recipe_from
 from skytile.dataset.manifests import TILES, read_manifest
 from skytile.dataset.snapshot import Snapshot
 from skytile.dataset.source_rows import sources_of
+from skytile.geometry.clipping import clip, resized
+from skytile.recipe import recipe_from
+from skytile.sources.classes import ClassMap
+from skytile.sources.header import scaled_size
 from skytile.storage import Store
 
 # Split, class and number of objects, by source

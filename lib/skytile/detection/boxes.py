@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 
 from skytile.core.arrays import Floats, Ints
-from skytile.core.objects import area
+from skytile.geometry.objects import area
 
 
 def touching(a: Floats, b: Floats) -> Ints:

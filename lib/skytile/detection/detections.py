@@ -9,8 +9,8 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from skytile.core.arrays import Bools, Floats, Ints
-from skytile.core.objects import area
 from skytile.detection.boxes import corners_of
+from skytile.geometry.objects import area
 
 _NUMBERS = pa.list_(pa.float64())
 # One image's detections as a cell of a table. Boxes and corners are flat.

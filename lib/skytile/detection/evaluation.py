@@ -8,13 +8,8 @@ import numpy as np
 
 from skytile.core.arrays import Bools, Floats
 from skytile.core.errors import MissingFileError, SkytileError, UsageError
-from skytile.core.grid import Grid
 from skytile.core.hashing import digest
-from skytile.core.header import Header
-from skytile.core.objects import Objects
 from skytile.core.progress import Progress, silent
-from skytile.core.reviewed import is_reviewed
-from skytile.core.source import MIXED, ZONES, Source
 from skytile.core.text import first_few
 from skytile.dataset.reader import Reader, source_blob
 from skytile.detection.boxes import centres
@@ -23,6 +18,11 @@ from skytile.detection.inference import Failed, Input, Slicer, detect
 from skytile.detection.models.protocol import Model, Run
 from skytile.detection.scoring import Image
 from skytile.detection.settings import Options
+from skytile.geometry.grid import Grid
+from skytile.geometry.objects import Objects
+from skytile.geometry.reviewed import is_reviewed
+from skytile.sources.header import Header
+from skytile.sources.source import MIXED, ZONES, Source
 from skytile.storage import Store
 
 

@@ -10,9 +10,9 @@ import msgspec
 import pyarrow as pa
 
 from skytile.core.errors import MissingFileError, SkytileError
-from skytile.core.header import Header
 from skytile.detection.detections import Detections
 from skytile.detection.inference import Detected
+from skytile.sources.header import Header
 from skytile.storage import Store
 
 T = TypeVar("T")

@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from skytile.core.blob import Blob
-from skytile.core.header import Header
 from skytile.detection.detections import Detections
 from skytile.images import read_rgb
+from skytile.sources.header import Header
 
 SUFFIX = ".boxes.jpg"
 _SIDE_PX = 4096

@@ -14,9 +14,7 @@ import pyarrow.compute as pc
 from skytile import __version__
 from skytile.core.errors import SkytileError, UsageError
 from skytile.core.hashing import digest
-from skytile.core.notices import grouped
 from skytile.core.progress import Progress, silent
-from skytile.core.recipe import Recipe
 from skytile.core.settings import INTERVAL, settings_in
 from skytile.core.threads import map_ahead
 from skytile.detection import pictures
@@ -29,8 +27,10 @@ from skytile.detection.objects import classes_of
 from skytile.detection.results import ROWS, WRITERS, Ids
 from skytile.detection.settings import VIDEO_EVERY, Options
 from skytile.labels import flight_of
-from skytile.pipeline.frames import sampled_frames, with_frames
-from skytile.pipeline.scan import Listing, list_flights
+from skytile.pipeline.scan.frames import sampled_frames, with_frames
+from skytile.pipeline.scan.listing import Listing, list_flights
+from skytile.recipe import Recipe
+from skytile.sources.notices import grouped
 from skytile.storage import Location, Store, file_at, normalize_url, open_store
 
 

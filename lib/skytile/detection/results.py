@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from skytile.core.objects import as_xywh
 from skytile.detection.objects import features_of
+from skytile.geometry.objects import as_xywh
 from skytile.storage import Sink
 
 BOX = ("xmin", "ymin", "xmax", "ymax")

@@ -9,8 +9,8 @@ import hotcoco
 import numpy as np
 
 from skytile.core.arrays import Floats
-from skytile.core.objects import Objects, area, as_xywh
 from skytile.detection.detections import Detections
+from skytile.geometry.objects import Objects, area, as_xywh
 
 _ANY_AREA = (0.0, 1e18)
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from skytile.core.recipe import Recipe
 from skytile.core.settings import (
     GSD,
     Kind,
@@ -16,6 +15,7 @@ from skytile.core.settings import (
     setting,
     settings_in,
 )
+from skytile.recipe import Recipe
 
 Mode = Literal["whole", "sliced"]
 # Both are what YOLOX itself is evaluated with.

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from skytile.core.errors import SkytileError, UsageError
 from skytile.core.progress import Progress
-from skytile.core.recipe import SPLITS, UNLABELLED
 from skytile.dataset.reader import Reader, split_named
 from skytile.detection.settings import Options
+from skytile.recipe import SPLITS, UNLABELLED
 
 if TYPE_CHECKING:
     from skytile.export.prelabels import Prelabels

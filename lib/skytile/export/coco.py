@@ -7,12 +7,12 @@ from typing import Any
 
 import msgspec
 
-from skytile.core.objects import DECIMALS, Outline, as_xywh
 from skytile.dataset.sample import Record
 from skytile.dataset.shapes import outlines_of, rectangle
 from skytile.export.ignored import IgnoredPieces
 from skytile.export.layout import Copied, Layout
 from skytile.export.shapes import area_of
+from skytile.geometry.objects import DECIMALS, Outline, as_xywh
 
 # A crowd hides only detections of its own category, so a region of no class is repeated for each.
 # This many cover VisDrone, DOTA and their like in full, and thousands of classes cost no more.

@@ -8,7 +8,6 @@ from functools import partial
 
 from skytile.core.errors import UsageError
 from skytile.core.progress import Progress, silent
-from skytile.core.recipe import SPLITS, UNLABELLED
 from skytile.core.threads import map_ahead, usable_cores
 from skytile.dataset.manifests import read_manifests
 from skytile.dataset.reader import Reader
@@ -21,6 +20,7 @@ from skytile.export.label_studio import LabelStudio
 from skytile.export.layout import Copied, Layout
 from skytile.export.shapes import labelled_kinds, prelabelled_kinds
 from skytile.export.yolo import Yolo
+from skytile.recipe import SPLITS, UNLABELLED
 from skytile.storage import Store
 
 _LAYOUTS: dict[str, type[Layout]] = {

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skytile.core.arrays import Ints
-from skytile.core.clipping import clip, resized
-from skytile.core.header import scaled_size
-from skytile.core.objects import Objects, as_xyxy
 from skytile.dataset.manifests import read_manifest
 from skytile.dataset.reader import Reader
 from skytile.dataset.sample import Record
 from skytile.dataset.source_rows import sources_of
+from skytile.geometry.clipping import clip, resized
+from skytile.geometry.objects import Objects, as_xyxy
+from skytile.sources.header import scaled_size
 
 # A source's tiles lie together in a shard, so this need only exceed the number of threads.
 _SOURCES_CACHED = 64

@@ -10,9 +10,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import msgspec
 
-from skytile.core.recipe import UNLABELLED
 from skytile.export.layout import Copied
 from skytile.export.tools import Shape, ToolLayout
+from skytile.recipe import UNLABELLED
 
 _TASKS, _CONFIG = "tasks.json", "config.xml"
 _BOXES = "RectangleLabels"

@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from skytile.core.arrays import Bools
-from skytile.core.objects import Objects, Outline, as_xyxy
-from skytile.core.windows import SLACK_PX
 from skytile.dataset.sample import Record
 from skytile.dataset.shapes import outlines_of
+from skytile.geometry.objects import Objects, Outline, as_xyxy
+from skytile.geometry.windows import SLACK_PX
 
 # Pillow rounds a polygon's corners, so a line along it covers the pixels that it only touches.
 _EDGE_PX = 5

@@ -12,7 +12,6 @@ from skytile.core.arrays import Floats
 from skytile.core.errors import SkytileError
 from skytile.core.hashing import rank
 from skytile.core.progress import Progress
-from skytile.core.source import Source
 from skytile.core.threads import map_ahead, usable_cores
 from skytile.dataset.reader import Reader, source_blob
 from skytile.detection.boxes import centres, corners_of
@@ -20,6 +19,7 @@ from skytile.detection.counting import description_of, laid_out
 from skytile.detection.detections import Detections
 from skytile.detection.inference import Detected
 from skytile.export.places import PLACE, window_of
+from skytile.sources.source import Source
 from skytile.storage import Store
 
 Row = dict[str, Any]  # of the table of tiles

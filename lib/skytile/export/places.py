@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from skytile.core.arrays import Floats
-from skytile.core.header import scaled_size
-from skytile.core.reviewed import on_source
+from skytile.geometry.reviewed import on_source
+from skytile.sources.header import scaled_size
 
 PLACE = ["key", "source", "x", "y", "width", "height", "scale"]  # columns of the table of tiles
 

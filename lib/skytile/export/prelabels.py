@@ -9,9 +9,7 @@ import msgspec
 
 from skytile.core.blob import MemoryBlob
 from skytile.core.errors import SkytileError
-from skytile.core.objects import as_xywh
 from skytile.core.progress import Progress
-from skytile.core.recipe import Recipe
 from skytile.dataset.reader import Reader
 from skytile.dataset.sample import Record, TileObjects
 from skytile.dataset.shards import read_tiles
@@ -20,6 +18,8 @@ from skytile.detection.detections import Detections
 from skytile.detection.inference import Failed, Input, Slicer, detect
 from skytile.detection.models import Model
 from skytile.detection.settings import Options
+from skytile.geometry.objects import as_xywh
+from skytile.recipe import Recipe
 from skytile.storage import Store
 
 _PLACE = ["key", "shard", "offset", "size", "record_size", "row"]

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skytile.core.arrays import Bools, Floats
-from skytile.core.objects import Outline
 from skytile.dataset.manifests import read_manifest
 from skytile.dataset.reader import Reader
+from skytile.geometry.objects import Outline
 
 if TYPE_CHECKING:
     from skytile.detection.detections import Detections

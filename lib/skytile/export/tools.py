@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from skytile.core.arrays import Floats
-from skytile.core.objects import as_xywh
 from skytile.dataset.shapes import outlines_of, rectangle
 from skytile.export.ignored import IgnoredPieces
 from skytile.export.layout import Copied, Layout
 from skytile.export.shapes import joined
+from skytile.geometry.objects import as_xywh
 from skytile.labels.records import UNNAMED_CLASS
 
 _IGNORE = "ignore"  # which is read back as a region, and not as a class

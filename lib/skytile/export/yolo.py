@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import yaml
 
-from skytile.core.recipe import UNLABELLED
 from skytile.dataset.sample import Record, Tile
 from skytile.dataset.shapes import outlines_of
 from skytile.export.ignored import IgnoredPieces
 from skytile.export.layout import Copied, Layout
 from skytile.export.shapes import joined
+from skytile.recipe import UNLABELLED
 
 # With no `path`, Ultralytics looks beside the file, but YOLOv5 looks in its own checkout.
 _MOVABLE, _FOR_YOLOV5 = "data.yaml", "yolov5.yaml"

@@ -6,9 +6,9 @@ import numpy as np
 
 from skytile.core.arrays import Bools
 from skytile.core.blob import MemoryBlob
-from skytile.core.recipe import Codec
 from skytile.images.encoding import Encoding, encode_tile
 from skytile.images.formats import open_picture
+from skytile.recipe import Codec
 
 GREY = 114  # of 255; what YOLO pads its images with, so it has learnt that nothing is there
 _CODECS: dict[str, Codec] = {"jpg": "jpeg", "png": "png", "tif": "tiff"}

@@ -7,11 +7,11 @@ import numpy as np
 
 from skytile.core.arrays import Ints
 from skytile.core.blob import Blob, MemoryBlob
-from skytile.core.header import VIDEO, Header, scaled_size
 from skytile.images.encoding import Encoding, TileImage, encode_tile
 from skytile.images.formats import open_picture
 from skytile.images.limits import decoded_bytes, pixel_bytes
 from skytile.images.resampling import BATCH_BYTES, PIECE_BYTES, patches
+from skytile.sources.header import VIDEO, Header, scaled_size
 
 
 def cut(

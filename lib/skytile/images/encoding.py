@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from skytile.core.recipe import Codec
 from skytile.images.pictures import BandInfo, Pixels
 from skytile.images.tone_mapping import as_8bit
+from skytile.recipe import Codec
 
 
 @dataclass(frozen=True, slots=True)

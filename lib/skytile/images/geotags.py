@@ -3,8 +3,8 @@
 import math
 import re
 
-from skytile.core.header import Geotag
 from skytile.images.exif import Exif
+from skytile.sources.header import Geotag
 
 # A number as an attribute or as an element. No XML parser: cameras write broken XML.
 _XMP_NUMBER = re.compile(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skytile.core.errors import BadFileError
-from skytile.core.header import Header
+from skytile.sources.header import Header
 
 MAX_WHOLE_PIXELS = 400_000_000
 MAX_WHOLE_BYTES = 2 << 30

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from skytile.core.arrays import Bools
-from skytile.core.grid import Grid
-from skytile.core.header import Header
+from skytile.geometry.grid import Grid
+from skytile.sources.header import Header
 
 MAX_CELLS = 256  # a side
 MIN_CELL_PX = 16

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Bools, Ints
-from skytile.core.header import Header
 from skytile.images.exif import Exif
 from skytile.images.geotags import read_geotag
 from skytile.images.limits import within_limits
+from skytile.sources.header import Header
 
 Pixels = NDArray[Any]
 TiffTag = tuple[int, int, int, Any]  # code, type, count, value

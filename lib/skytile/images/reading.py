@@ -6,12 +6,12 @@ import numpy as np
 
 from skytile.core.arrays import Bytes
 from skytile.core.blob import Blob, MemoryBlob
-from skytile.core.header import Header, scaled_size
 from skytile.images.formats import open_picture
 from skytile.images.limits import within_limits
 from skytile.images.pictures import Pixels, upright
 from skytile.images.resampling import patches
 from skytile.images.tone_mapping import as_rgb8
+from skytile.sources.header import Header, scaled_size
 
 
 def decode(data: bytes) -> Pixels:

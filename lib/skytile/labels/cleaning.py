@@ -9,13 +9,13 @@ import numpy as np
 
 from skytile.core.arrays import Bools, Floats
 from skytile.core.errors import BadFileError
-from skytile.core.header import Header
-from skytile.core.notices import Notice, notice
-from skytile.core.objects import Labels, Objects
+from skytile.geometry.objects import Labels, Objects
 from skytile.labels.limits import FARTHEST_PX
 from skytile.labels.options import DEFAULTS, ReadOptions
 from skytile.labels.records import LINES, OUTSIDE, RawLabels, check_object_count
 from skytile.labels.shapes import bounds_of, clip_outline
+from skytile.sources.header import Header
+from skytile.sources.notices import Notice, notice
 
 # Arithmetic on fractions leaves an edge this far out, which is not worth a count.
 _ROUNDING_PX = 1e-6

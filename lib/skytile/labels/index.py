@@ -8,9 +8,6 @@ from itertools import islice
 
 from skytile.core.errors import BadFileError
 from skytile.core.hashing import digest
-from skytile.core.header import Georeference
-from skytile.core.notices import Kind, Notice, notice
-from skytile.core.suffixes import frame_name, split_frame
 from skytile.labels import paths
 from skytile.labels.classes import ClassList, nearest_class_list
 from skytile.labels.given_splits import first_split, listed_splits
@@ -22,6 +19,9 @@ from skytile.labels.records import ImageEntry, ParsedFile, Tracks
 from skytile.labels.request import Mention, Request
 from skytile.labels.tracks import frames_of
 from skytile.labels.yolo_rows import Evidence
+from skytile.sources.header import Georeference
+from skytile.sources.notices import Kind, Notice, notice
+from skytile.sources.suffixes import frame_name, split_frame
 
 
 @dataclass(frozen=True, slots=True)

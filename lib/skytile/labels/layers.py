@@ -10,7 +10,6 @@ import numpy as np
 
 from skytile.core.arrays import Floats, Ints
 from skytile.core.errors import BadFileError
-from skytile.core.header import Georeference, Header
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile
 from skytile.labels.records import (
@@ -27,6 +26,7 @@ from skytile.labels.records import (
 )
 from skytile.labels.shapes import ObjectList
 from skytile.labels.tables.columns import class_column, describe_camera
+from skytile.sources.header import Georeference, Header
 
 LONGITUDE_LATITUDE = "EPSG:4326"
 _UNIT = "feature"
@@ -246,7 +246,7 @@ def _one_ring(*rings: _Ring) -> _Ring:
     rings = tuple(ring[:-1] if len(ring) > 3 and ring[0] == ring[-1] else ring for ring in rings)
     if len(rings) == 1:
         return rings[0]
-    from skytile.core.outlines import with_holes
+    from skytile.geometry.outlines import with_holes
 
     outer, *holes = (np.array([point[:2] for point in ring]) for ring in rings)
     joined: _Ring = with_holes(outer, holes).tolist()

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 
-from skytile.core.suffixes import is_image, is_unsupported_image
 from skytile.labels import paths
 from skytile.labels.label_file import quoted
 from skytile.labels.pairing import Pairing
 from skytile.labels.paths import Place
+from skytile.sources.suffixes import is_image, is_unsupported_image
 
 _Fit = tuple[int, ...]  # the greater, the better
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from skytile.core.arrays import Floats
 from skytile.core.errors import BadFileError
-from skytile.core.notices import Notice
-from skytile.core.objects import Labels
+from skytile.geometry.objects import Labels
 from skytile.labels.records import UNNAMED_CLASS
 from skytile.labels.shapes import NO_POINT, ObjectList
+from skytile.sources.notices import Notice
 
 # One pixel between zero- and one-based tools, and a half for those that round.
 _AGREEMENT_PX = 1.51

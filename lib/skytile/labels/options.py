@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from skytile.core.errors import BadFileError
-from skytile.core.gsd import gsd_of, resize_factor
-from skytile.core.header import Header
 from skytile.core.label_settings import ColumnRoles, Length, column_roles, point_sizes
-from skytile.core.recipe import Recipe
+from skytile.recipe import Recipe
+from skytile.sources.gsd import gsd_of, resize_factor
+from skytile.sources.header import Header
 
 
 @dataclass(frozen=True, slots=True)

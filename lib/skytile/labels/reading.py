@@ -7,11 +7,11 @@ from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
 
 from skytile.core.errors import BadFileError, SkytileError
-from skytile.core.notices import Notice, notice
 from skytile.labels import formats, paths
 from skytile.labels.label_file import LabelFile, UnparsedFileError
 from skytile.labels.records import NOT_LABELS, Format, ParsedFile
 from skytile.labels.sniffing import are_tracks, is_log, is_prose, may_hold_labels
+from skytile.sources.notices import Notice, notice
 
 # Part of every source's stamp. Raise it when the same files would give other labels, or when an
 # image that was set aside could now be read, so that the next run reads them again.

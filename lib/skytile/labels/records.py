@@ -7,11 +7,11 @@ from typing import Protocol, TypeVar, TypeVarTuple
 
 from skytile.core.arrays import Floats
 from skytile.core.errors import BadFileError
-from skytile.core.header import Header
-from skytile.core.objects import Objects
+from skytile.geometry.objects import Objects
 from skytile.labels.label_file import LabelFile
 from skytile.labels.limits import MAX_OBJECTS
 from skytile.labels.yolo_rows import Evidence
+from skytile.sources.header import Header
 
 UNNAMED_CLASS = "object"
 UNUSABLE_OUTLINES = "outlines that could not be used, whose boxes were kept"

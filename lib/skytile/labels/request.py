@@ -8,10 +8,7 @@ import numpy as np
 
 from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
-from skytile.core.gsd import gsd_of, resize_factor
-from skytile.core.header import Georeference, Header
-from skytile.core.notices import Kind, Notice, notice
-from skytile.core.objects import Labels
+from skytile.geometry.objects import Labels
 from skytile.labels import paths
 from skytile.labels.classes import ClassList, with_class_list
 from skytile.labels.cleaning import clean
@@ -23,6 +20,9 @@ from skytile.labels.records import DeferredError, ImageEntry, ParsedFile, Unclea
 from skytile.labels.sniffing import may_hold_labels
 from skytile.labels.world_files import with_corners
 from skytile.labels.yolo_rows import Evidence
+from skytile.sources.gsd import gsd_of, resize_factor
+from skytile.sources.header import Georeference, Header
+from skytile.sources.notices import Kind, Notice, notice
 
 FROM_LAYER = "labelled by a map layer"
 

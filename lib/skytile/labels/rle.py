@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skytile.core.objects import Outline
+from skytile.geometry.objects import Outline
 from skytile.labels.limits import MAX_MASK_RUNS
 from skytile.labels.shapes import outline_of
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from skytile.core.arrays import Floats
-from skytile.core.objects import Objects, Outline
+from skytile.geometry.objects import Objects, Outline
 from skytile.labels.limits import FARTHEST_PX
 from skytile.labels.records import RawLabels, are_ids, error_at, is_ignore_class
 
@@ -143,7 +143,7 @@ def outline_of(geometry: Any) -> Outline:
     """A ring for each polygon of a shapely geometry."""
     import shapely
 
-    from skytile.core.outlines import ring_of
+    from skytile.geometry.outlines import ring_of
 
     parts = shapely.get_parts(shapely.get_parts(geometry))
     polygons = [part for part in parts if part.geom_type == "Polygon" and not part.is_empty]
@@ -153,7 +153,7 @@ def outline_of(geometry: Any) -> Outline:
 def clip_outline(outline: Outline, extent: Floats) -> Outline:
     import shapely
 
-    from skytile.core.outlines import valid_polygon
+    from skytile.geometry.outlines import valid_polygon
 
     image = shapely.box(0, 0, *extent[:2])
     parts = (valid_polygon(np.reshape(part, (-1, 2))) for part in outline)

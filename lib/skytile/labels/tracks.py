@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from skytile.core.errors import BadFileError
-from skytile.core.suffixes import frame_name
 from skytile.labels import paths
 from skytile.labels.label_file import quoted
 from skytile.labels.pairing import Pairing
 from skytile.labels.records import Tracks
+from skytile.sources.suffixes import frame_name
 
 _LAST_NUMBER = re.compile(r"(?<!\d)(\d{1,10})\D*$")
 

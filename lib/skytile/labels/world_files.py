@@ -5,10 +5,10 @@ import re
 
 import numpy as np
 
-from skytile.core.header import Georeference, Header
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile
 from skytile.labels.layers import LONGITUDE_LATITUDE, reprojected
+from skytile.sources.header import Georeference, Header
 
 # Nothing else is passed on: GDAL would open a path or a URL given in its place.
 _WKT = re.compile(r"(?:PROJ|GEOG|GEOD|COMPD_|COMPOUND)CR?S\[")

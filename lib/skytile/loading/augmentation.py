@@ -11,7 +11,7 @@ from PIL import Image
 
 from skytile.core.arrays import Bytes, Floats
 from skytile.core.errors import UsageError
-from skytile.core.objects import area
+from skytile.geometry.objects import area
 from skytile.loading.targets import Size, Target, as_column
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from skytile.core.arrays import Bytes, Floats
-from skytile.core.objects import Outline
+from skytile.geometry.objects import Outline
 
 
 def rasterize(outlines: Collection[Outline], size: tuple[int, int]) -> Bytes:

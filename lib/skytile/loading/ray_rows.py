@@ -14,18 +14,18 @@ import pyarrow as pa
 
 from skytile.core.blob import MemoryBlob
 from skytile.core.errors import BadFileError
-from skytile.core.objects import DECIMALS, as_xywh, as_xyxy
-from skytile.core.recipe import UNLABELLED, Recipe
 from skytile.dataset.columns import plain_columns
 from skytile.dataset.features import RECORD
 from skytile.dataset.ground_columns import GROUND
 from skytile.dataset.manifests import TILES
 from skytile.dataset.reader import split_named
 from skytile.dataset.sample import Record, Sample, Tile
+from skytile.geometry.objects import DECIMALS, as_xywh, as_xyxy
 from skytile.images import Encoding, TileImage, probe
 from skytile.images.encoding import encode_tile
 from skytile.images.pictures import BandInfo
 from skytile.loading.targets import Target, as_column
+from skytile.recipe import UNLABELLED, Recipe
 
 _RENAMED = {"bbox": "boxes", "category": "labels", "id": "ids"}
 # The column of each field of `objects`

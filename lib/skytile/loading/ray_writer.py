@@ -14,8 +14,6 @@ import ray.data
 from skytile import __version__
 from skytile.core.errors import SkytileError, UsageError
 from skytile.core.hashing import digest
-from skytile.core.recipe import Recipe, recipe_from, settings_of
-from skytile.core.source import Source
 from skytile.dataset.claims import Claim
 from skytile.dataset.columns import columns_of
 from skytile.dataset.commit import commit, tidy
@@ -27,6 +25,8 @@ from skytile.dataset.sample import Record, Sample
 from skytile.dataset.shard_writer import Cut, Receipt, write_shard
 from skytile.dataset.snapshot import newest_snapshot
 from skytile.loading.ray_rows import sample_of
+from skytile.recipe import Recipe, recipe_from, settings_of
+from skytile.sources.source import Source
 from skytile.storage import Store
 
 # Our own errors travel as values, or Ray would print a traceback for each.

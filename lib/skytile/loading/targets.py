@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Bools, Floats, Ints
-from skytile.core.objects import Objects, Outline, area, as_xyxy
 from skytile.dataset.sample import Tile
+from skytile.geometry.objects import Objects, Outline, area, as_xyxy
 
 Boxes = NDArray[np.float32]  # (n, 4) x0, y0, x1, y1 in tile pixels
 Size = tuple[int, int]  # width, height
@@ -80,7 +80,7 @@ def _with_clipped_shapes(target: Target, size: Size) -> Target:
     sticks_out = corners is not None and ((corners < 0) | (corners > size)).any()
     if target.outlines is None and not sticks_out:
         return target
-    from skytile.core.outlines import clip_shapes
+    from skytile.geometry.outlines import clip_shapes
 
     frames = np.tile([0.0, 0, *size], (count, 1))
     # Apart, so that the corners do not depend on whether outlines were asked for.

@@ -10,10 +10,10 @@ from PIL import Image
 
 from skytile.core.arrays import Bools
 from skytile.core.blob import Blob
-from skytile.core.header import Header, scaled_size
 from skytile.images import read_small
 from skytile.overlap.features import Features, find_features
 from skytile.overlap.filters import Grey, blurred, grey_of, resized
+from skytile.sources.header import Header, scaled_size
 
 VERSION = 3  # of the stored form, and of all that goes into it
 _PIXELS = 400 * 300

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from skytile.core.arrays import Bools, Floats, Ints
 from skytile.core.hashing import rank
-from skytile.core.header import Geotag, Header
 from skytile.overlap import camera
 from skytile.overlap.graph import CORNERS as UNIT_CORNERS
 from skytile.overlap.graph import mapped
+from skytile.sources.header import Geotag, Header
 
 Places = NDArray[np.complex128]  # east + i * north
 

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import structs
 
-from skytile.core.recipe import SPLITS, UNLABELLED, settings_of
 from skytile.core.text import first_few
 from skytile.dataset.columns import merged
 from skytile.dataset.commit import commit as publish
@@ -28,10 +27,10 @@ from skytile.pipeline.guards import (
     refuse_strictly,
 )
 from skytile.pipeline.history import retiring
-from skytile.pipeline.inventory import Inventory
 from skytile.pipeline.outcome import Outcome, outcome_of
-from skytile.pipeline.scan import Listing
-from skytile.pipeline.split import Splitting
+from skytile.pipeline.probe.inventory import Inventory
+from skytile.pipeline.scan.listing import Listing
+from skytile.pipeline.split.drawing import Splitting
 from skytile.pipeline.table import (
     flags,
     flights_of,
@@ -41,6 +40,7 @@ from skytile.pipeline.table import (
     table_from,
     with_columns,
 )
+from skytile.recipe import SPLITS, UNLABELLED, settings_of
 
 # A change to one flight rewrites the manifests that hold it, so they are kept small.
 _ROWS = 4096

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from skytile.core.errors import SkytileError
-from skytile.core.recipe import Recipe, recipe_from, settings_of
 from skytile.dataset.new_files import NewFiles
 from skytile.dataset.snapshot import SharedFile, Snapshot, StepId
 from skytile.engines import Engine
 from skytile.pipeline.history import History
 from skytile.pipeline.job import Job
-from skytile.pipeline.user_steps import UserStep, require_steps, user_steps
+from skytile.pipeline.write.user_steps import UserStep, require_steps, user_steps
+from skytile.recipe import Recipe, recipe_from, settings_of
 from skytile.storage import Store, open_store
 
 

@@ -15,7 +15,6 @@ from skytile.core.arrays import Bools, Floats, Ints
 from skytile.core.blob import MemoryBlob
 from skytile.core.errors import BadFileError
 from skytile.core.hashing import digest
-from skytile.core.source import Source
 from skytile.core.threads import map_ahead
 from skytile.dataset import overlap
 from skytile.dataset.layout import FEATURES, features_path
@@ -29,9 +28,10 @@ from skytile.overlap.description import VERSION, Description, describe_file
 from skytile.overlap.graph import Graph
 from skytile.overlap.homography import single_threaded_blas
 from skytile.pipeline.context import Run
-from skytile.pipeline.scan import open_source
-from skytile.pipeline.split_table import Candidates
+from skytile.pipeline.scan.listing import open_source
+from skytile.pipeline.split.candidates import Candidates
 from skytile.pipeline.table import in_use, runs_of
+from skytile.sources.source import Source
 from skytile.storage import Entry, Store
 
 _SOURCES_A_FILE = 64

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from skytile.core.accounting import DROPPED, REGIONS, TAKEN_AS_EMPTY
 from skytile.core.arrays import Bools
 from skytile.core.errors import SkytileError
-from skytile.core.notices import NoticeGroup
 from skytile.core.text import first_few
+from skytile.dataset.notes import DROPPED, REGIONS, TAKEN_AS_EMPTY
 from skytile.dataset.snapshot import Overlap, Snapshot
 from skytile.pipeline.context import Run
-from skytile.pipeline.inventory import Inventory
+from skytile.pipeline.probe.inventory import Inventory
 from skytile.pipeline.table import flags, flights_of, has_key, in_use, is_among, is_labelled, texts
+from skytile.sources.notices import NoticeGroup
 from skytile.splits.remarks import on_given_leak
 
 REASONS_SHOWN = 20

@@ -8,20 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from skytile.core.accounting import TAKEN_AS_EMPTY, TURNED
-from skytile.core.advice import Advice, advise
-from skytile.core.classes import ClassMap
-from skytile.core.notices import NoticeGroup
-from skytile.core.objects import as_xywh
-from skytile.core.recipe import SPLITS, UNLABELLED, Recipe
-from skytile.core.source import MIXED
-from skytile.core.suffixes import split_frame
 from skytile.core.text import first_few
-from skytile.core.windows import ALIGN_PX
+from skytile.dataset.notes import TAKEN_AS_EMPTY, TURNED
 from skytile.dataset.snapshot import Counts, Snapshot
+from skytile.geometry.objects import as_xywh
+from skytile.geometry.windows import ALIGN_PX
 from skytile.labels.missing import other_bands
-from skytile.pipeline.classes import BOXES_FROM, boxes_of, class_lists
 from skytile.pipeline.context import Run
+from skytile.pipeline.plan.advice import Advice, advise
+from skytile.pipeline.probe.classes import BOXES_FROM, boxes_of, class_lists
 from skytile.pipeline.table import (
     flags,
     flights_of,
@@ -32,6 +27,11 @@ from skytile.pipeline.table import (
     rows_of,
     texts,
 )
+from skytile.recipe import SPLITS, UNLABELLED, Recipe
+from skytile.sources.classes import ClassMap
+from skytile.sources.notices import NoticeGroup
+from skytile.sources.source import MIXED
+from skytile.sources.suffixes import split_frame
 
 _SPLIT_SETTINGS = ("split", "split_by", "seed", "footprint")
 # The last row of a 12 MP frame is less than this, and not worth a word.

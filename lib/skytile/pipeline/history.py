@@ -6,8 +6,6 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from skytile.core.recipe import SPLITS
-from skytile.core.source import MIXED
 from skytile.dataset.manifests import GRAPH, joined, read_manifest, read_manifests
 from skytile.dataset.overlap import read_rows
 from skytile.dataset.snapshot import Snapshot
@@ -21,6 +19,8 @@ from skytile.pipeline.table import (
     texts,
     with_columns,
 )
+from skytile.recipe import SPLITS
+from skytile.sources.source import MIXED
 from skytile.storage import Store
 
 _HEAVY = [name for name in SOURCES.names if name not in LIGHT.names]

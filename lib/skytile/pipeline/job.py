@@ -7,7 +7,6 @@ from difflib import get_close_matches
 from typing import Any
 
 from skytile.core.errors import StorageError, UsageError
-from skytile.core.recipe import PRESETS, Recipe, recipe_from
 from skytile.core.settings import (
     STORAGE_OPTIONS,
     SWITCH,
@@ -23,6 +22,7 @@ from skytile.core.settings import (
     storage_help,
     variable_of,
 )
+from skytile.recipe import PRESETS, Recipe, recipe_from
 from skytile.storage import file_at, normalize_url, open_store
 
 _LOCATION = Kind(normalize_url, "LOCATION", "a path or a URL")

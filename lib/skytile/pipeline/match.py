@@ -20,7 +20,7 @@ from skytile.overlap.search import Pictures, find_pairs
 from skytile.overlap.verification import verify_pairs
 from skytile.pipeline.context import Run
 from skytile.pipeline.describe import Measured, read_descriptions
-from skytile.pipeline.split_table import Candidates
+from skytile.pipeline.split.candidates import Candidates
 from skytile.storage import Store
 
 _PAIRS_ON_DRIVER = 500  # fewer are verified sooner than a cluster could start on them

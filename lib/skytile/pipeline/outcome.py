@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from skytile.core.advice import Advice
-from skytile.core.notices import NoticeGroup
 from skytile.dataset.snapshot import Counts, FlightChanges, Snapshot
+from skytile.pipeline.plan.advice import Advice
+from skytile.sources.notices import NoticeGroup
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

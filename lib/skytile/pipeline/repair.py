@@ -8,7 +8,6 @@ import pyarrow as pa
 from msgspec import structs
 
 from skytile.core.errors import SkytileError
-from skytile.core.suffixes import split_frame
 from skytile.dataset.commit import OvertakenError, commit
 from skytile.dataset.layout import name_in
 from skytile.dataset.manifests import read_manifests
@@ -23,11 +22,12 @@ from skytile.pipeline.context import Run, start
 from skytile.pipeline.guards import refuse_to_shrink
 from skytile.pipeline.history import RETIRED, History
 from skytile.pipeline.job import Job
-from skytile.pipeline.planning import Planner, plan
-from skytile.pipeline.scan import list_flights, open_source
+from skytile.pipeline.plan.planner import Planner, plan
+from skytile.pipeline.scan.listing import list_flights, open_source
 from skytile.pipeline.steps import attempt
 from skytile.pipeline.table import flags, is_among, table_from, with_columns
-from skytile.pipeline.write import Made, cut, unwritten_parts
+from skytile.pipeline.write.waves import Made, cut, unwritten_parts
+from skytile.sources.suffixes import split_frame
 from skytile.storage import Entry, Store
 from skytile.storage.store import write_stamp
 

@@ -3,24 +3,24 @@
 from dataclasses import replace
 
 from skytile.pipeline import hints
-from skytile.pipeline.changes import list_sources
-from skytile.pipeline.classes import classes_of
 from skytile.pipeline.commit import commit, idle_outcome, prepare
 from skytile.pipeline.context import Run
-from skytile.pipeline.deduplicate import deduplicate
 from skytile.pipeline.describe import describe
-from skytile.pipeline.frames import take_frames
 from skytile.pipeline.guards import guard
-from skytile.pipeline.inventory import take_inventory
-from skytile.pipeline.label_files import LabelFiles
 from skytile.pipeline.match import match
 from skytile.pipeline.outcome import Outcome
-from skytile.pipeline.planning import planner_for
-from skytile.pipeline.probe import probe
-from skytile.pipeline.scan import list_flights
-from skytile.pipeline.split import forget_splits, split
-from skytile.pipeline.split_table import candidates_of
-from skytile.pipeline.write import write
+from skytile.pipeline.plan.planner import planner_for
+from skytile.pipeline.probe.classes import classes_of
+from skytile.pipeline.probe.deduplicate import deduplicate
+from skytile.pipeline.probe.inventory import take_inventory
+from skytile.pipeline.probe.reading import probe
+from skytile.pipeline.scan.changes import list_sources
+from skytile.pipeline.scan.frames import take_frames
+from skytile.pipeline.scan.label_files import LabelFiles
+from skytile.pipeline.scan.listing import list_flights
+from skytile.pipeline.split.candidates import candidates_of
+from skytile.pipeline.split.drawing import forget_splits, split
+from skytile.pipeline.write.waves import write
 
 
 def attempt(run: Run) -> Outcome:

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skytile.core.arrays import Bools, Ints
-from skytile.core.source import OUT_OF_USE
 from skytile.dataset.source_rows import SOURCES
+from skytile.sources.source import OUT_OF_USE
 
 TABLE = pa.schema(
     [

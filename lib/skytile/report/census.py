@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from skytile.core.arrays import Floats, Ints
-from skytile.core.gsd import gsd_of
-from skytile.core.objects import Objects, as_xywh
 from skytile.core.progress import Progress
-from skytile.core.source import Source
 from skytile.dataset.manifests import read_manifest
 from skytile.dataset.reader import Reader
 from skytile.dataset.source_rows import SOURCES, sources_of
+from skytile.geometry.objects import Objects, as_xywh
+from skytile.sources.gsd import gsd_of
+from skytile.sources.source import Source
 
 _OUTLINES = SOURCES.field("label_outlines")
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skytile.core.recipe import SPLITS
 from skytile.dataset.snapshot import Snapshot
+from skytile.recipe import SPLITS
 from skytile.report.census import Census
 
 _MOST_CLASSES = 200

@@ -11,12 +11,12 @@ import numpy as np
 
 from skytile.core.hashing import rank
 from skytile.core.progress import Progress, silent
-from skytile.core.recipe import SPLITS, UNLABELLED
 from skytile.core.threads import map_ahead, usable_cores
 from skytile.dataset.manifests import read_manifest
 from skytile.dataset.reader import Reader
 from skytile.dataset.sample import Record
 from skytile.dataset.snapshot import Shard
+from skytile.recipe import SPLITS, UNLABELLED
 from skytile.report.drawing import (
     boxes_path,
     by_colour,

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from skytile.core.arrays import Floats
-from skytile.core.source import Source
 from skytile.overlap.footprints import project, wrapped
 from skytile.report.drawing import dots_path, rings_path, sample
 from skytile.report.panels import (
@@ -24,6 +23,7 @@ from skytile.report.panels import (
     most_telling,
 )
 from skytile.report.sites import Located, locate, metres_from, sites_of, zone_rectangles
+from skytile.sources.source import Source
 
 _MOST_ZONE_CELLS = 40_000
 

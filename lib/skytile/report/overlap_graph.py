@@ -8,11 +8,10 @@ import numpy as np
 
 from skytile.core.arrays import Floats, Ints
 from skytile.core.groups import members
-from skytile.core.recipe import UNLABELLED
-from skytile.core.source import WITHHELD, Source
 from skytile.dataset.overlap import read_graph
 from skytile.dataset.reader import Reader
 from skytile.overlap.graph import Graph
+from skytile.recipe import UNLABELLED
 from skytile.report.drawing import dots_path, lines_path, sample
 from skytile.report.graph_layout import centres
 from skytile.report.panels import (
@@ -27,6 +26,7 @@ from skytile.report.panels import (
     most_telling,
     use_of,
 )
+from skytile.sources.source import WITHHELD, Source
 
 _MOST_LINES = 30_000
 

@@ -8,14 +8,13 @@ from typing import Any
 
 import jinja2
 
-from skytile.core.advice import advise
 from skytile.core.errors import SkytileError, UsageError
-from skytile.core.gsd import as_text
 from skytile.core.progress import Progress, silent
 from skytile.core.text import percent, printable
 from skytile.dataset.losses import nothing_was_lost
 from skytile.dataset.reader import Reader
 from skytile.dataset.selection import Selection
+from skytile.pipeline.plan.advice import advise
 from skytile.report.census import take_census
 from skytile.report.changes import changes
 from skytile.report.class_table import class_rows
@@ -27,6 +26,7 @@ from skytile.report.panels import HEIGHT, WIDTH
 from skytile.report.resolution import resolution
 from skytile.report.scatter import SIDE, scatter
 from skytile.report.source_grid import source_grid
+from skytile.sources.gsd import as_text
 from skytile.storage import Location, file_at
 
 _MOST_CHARACTERS = 600  # of any one name or reason

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from skytile.core.source import Source
+from skytile.sources.source import Source
 
 WIDTH, HEIGHT = 1000, 750  # of a panel, in the SVG's units
 MARGIN = 0.16

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from skytile.core.gsd import as_text, gsd_of
-from skytile.core.source import Source
+from skytile.sources.gsd import as_text, gsd_of
+from skytile.sources.source import Source
 
 _MOST_RATIO = 1.5  # between flights
 

@@ -9,10 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from skytile.core.arrays import Floats
-from skytile.core.grid import Grid
-from skytile.core.recipe import UNLABELLED
-from skytile.core.source import WITHHELD, Source
-from skytile.core.view import SPLIT_OF
+from skytile.geometry.grid import Grid
 from skytile.overlap.footprints import (
     DISC,
     GUESS,
@@ -23,7 +20,10 @@ from skytile.overlap.footprints import (
     shrinkage,
     wrapped,
 )
+from skytile.pipeline.plan.view import SPLIT_OF
+from skytile.recipe import UNLABELLED
 from skytile.report.panels import use_of
+from skytile.sources.source import WITHHELD, Source
 
 T = TypeVar("T")
 

@@ -8,18 +8,18 @@ import numpy as np
 from PIL import Image
 
 from skytile.core.arrays import Bools, Bytes, Ints
-from skytile.core.clipping import clip, resized
 from skytile.core.errors import SkytileError
-from skytile.core.header import scaled_size
-from skytile.core.objects import Objects, as_xywh
-from skytile.core.recipe import Recipe
-from skytile.core.source import Source
-from skytile.core.windows import grid
 from skytile.dataset.manifests import read_manifest
 from skytile.dataset.reader import Reader, source_blob
 from skytile.dataset.snapshot import Shard
+from skytile.geometry.clipping import clip, resized
+from skytile.geometry.objects import Objects, as_xywh
+from skytile.geometry.windows import grid
 from skytile.images import read_rgb
+from skytile.recipe import Recipe
 from skytile.report.drawing import boxes_path, by_colour, data_uri, sample, tile_pixels
+from skytile.sources.header import scaled_size
+from skytile.sources.source import Source
 from skytile.storage import Store
 
 _SIDE_PX = 1600

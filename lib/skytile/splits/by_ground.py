@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skytile.core.arrays import Bools, Ints
-from skytile.core.grid import Grid
-from skytile.core.recipe import SPLITS, Recipe
-from skytile.core.source import ALL_WITHHELD, WITHHELD
+from skytile.geometry.grid import Grid
 from skytile.overlap.graph import Graph
+from skytile.recipe import SPLITS, Recipe
+from skytile.sources.source import ALL_WITHHELD, WITHHELD
 from skytile.splits import mosaics
 from skytile.splits.assignment import Draw, assign
 from skytile.splits.ground import CELLS, Ground

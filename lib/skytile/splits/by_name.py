@@ -8,7 +8,7 @@ import numpy as np
 
 from skytile.core.errors import UsageError
 from skytile.core.groups import by_key
-from skytile.core.recipe import Recipe
+from skytile.recipe import Recipe
 from skytile.splits.shares import EVERY_SPLIT, NO_SPLIT, deal_groups, shares_of
 from skytile.splits.table import Table, loads_of, ranks_of
 

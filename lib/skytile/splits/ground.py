@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skytile.core.arrays import Bools, Floats, Ints
-from skytile.core.grid import cells_under
 from skytile.core.groups import members
-from skytile.core.recipe import Recipe
-from skytile.core.windows import grid
+from skytile.geometry.grid import cells_under
+from skytile.geometry.windows import grid
 from skytile.overlap.graph import Graph, probes
+from skytile.recipe import Recipe
 from skytile.splits.shares import NO_SPLIT
 
 CELLS = 32  # along each side of a source that is withheld in part

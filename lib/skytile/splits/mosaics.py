@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from skytile.core.arrays import Floats, Ints
-from skytile.core.grid import Grid
-from skytile.core.recipe import Recipe
-from skytile.core.source import WITHHELD
-from skytile.core.windows import grid
+from skytile.geometry.grid import Grid
+from skytile.geometry.windows import grid
+from skytile.recipe import Recipe
+from skytile.sources.source import WITHHELD
 from skytile.splits.ground import CELLS
 from skytile.splits.shares import EVERY_SPLIT, NO_SPLIT
 from skytile.splits.table import ZONE_OF, Table

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skytile.core.arrays import Bools, Floats, Ints
-from skytile.core.grid import Grid
 from skytile.core.groups import by_key
-from skytile.core.recipe import Recipe
-from skytile.core.source import ALL_WITHHELD
+from skytile.geometry.grid import Grid
 from skytile.overlap.footprints import KIND, RASTER, Outlines, project
 from skytile.overlap.graph import Graph
 from skytile.overlap.keyframes import MOST_SHIFT, contracted, keyframes_of, regrouped, shift_of
 from skytile.overlap.poses import checked
 from skytile.overlap.sequences import augmented_copies
+from skytile.recipe import Recipe
+from skytile.sources.source import ALL_WITHHELD
 from skytile.splits import mosaics
 from skytile.splits.shares import NO_SPLIT
 from skytile.splits.table import Table, loads_of

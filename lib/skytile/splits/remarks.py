@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from skytile.core.arrays import Floats, Ints
-from skytile.core.recipe import SPLITS, Recipe
-from skytile.core.source import ALL_WITHHELD
 from skytile.core.text import percent
 from skytile.overlap.footprints import GUESS, KIND, RASTER
 from skytile.overlap.graph import Graph
+from skytile.recipe import SPLITS, Recipe
+from skytile.sources.source import ALL_WITHHELD
 from skytile.splits.by_ground import Result, split_by_ground
 from skytile.splits.shares import (
     NO_SPLIT,

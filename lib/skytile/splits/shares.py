@@ -6,7 +6,7 @@ A split is its position in `SPLITS`. A load is a row of counts: sources, then ob
 import numpy as np
 
 from skytile.core.arrays import Floats, Ints
-from skytile.core.recipe import SPLITS, Recipe
+from skytile.recipe import SPLITS, Recipe
 
 EVERY_SPLIT = range(len(SPLITS))
 NO_SPLIT, SEVERAL = -1, 3  # the latter for a mosaic whose blocks differ

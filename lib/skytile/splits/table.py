@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from skytile.core.arrays import Bools, Floats, Ints
-from skytile.core.grid import Grid
 from skytile.core.hashing import rank
-from skytile.core.recipe import Recipe
-from skytile.core.source import ALL_WITHHELD, ZONES
+from skytile.geometry.grid import Grid
+from skytile.recipe import Recipe
+from skytile.sources.source import ALL_WITHHELD, ZONES
 from skytile.splits.shares import EVERY_SPLIT, NO_SPLIT
 
 _CLASSES_BALANCED = 32  # the commonest

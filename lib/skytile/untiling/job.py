@@ -9,13 +9,13 @@ import msgspec
 import numpy as np
 
 from skytile.core.errors import SkytileError, UsageError
-from skytile.core.header import scaled_size
-from skytile.core.objects import Labels, as_xywh, as_xyxy
-from skytile.core.reviewed import covered
 from skytile.core.text import first_few
 from skytile.dataset.reader import Reader
 from skytile.export.coco import annotation
 from skytile.export.places import PLACE, window_of
+from skytile.geometry.objects import Labels, as_xywh, as_xyxy
+from skytile.geometry.reviewed import covered
+from skytile.sources.header import scaled_size
 from skytile.storage import Store
 from skytile.untiling.merging import Drawn, Whole, merged
 from skytile.untiling.returned import Returned, mark_of, read_returned

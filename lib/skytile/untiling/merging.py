@@ -10,10 +10,10 @@ import shapely
 
 from skytile.core.arrays import Floats, Ints
 from skytile.core.groups import members
-from skytile.core.objects import Labels, Outline, area
-from skytile.core.outlines import valid_polygon
 from skytile.detection.boxes import corners_of, intersection, iou, least_rectangle, touching
 from skytile.detection.linking import linked
+from skytile.geometry.objects import Labels, Outline, area
+from skytile.geometry.outlines import valid_polygon
 from skytile.labels.shapes import outline_of
 
 # Boxes grow by this before they are compared, so that slivers match, and pieces in tiles that abut.

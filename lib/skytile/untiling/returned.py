@@ -15,13 +15,13 @@ import numpy as np
 
 from skytile.core.blob import Blob, MemoryBlob
 from skytile.core.errors import BadFileError, SkytileError
-from skytile.core.header import Header
-from skytile.core.objects import Labels
+from skytile.geometry.objects import Labels
 from skytile.labels import LabelFile, ParsedFile, is_label_file, read_shared
 from skytile.labels.classes import ClassList, with_class_list
 from skytile.labels.cleaning import clean
 from skytile.labels.limits import MAX_FILE_BYTES
 from skytile.labels.records import ImageEntry
+from skytile.sources.header import Header
 from skytile.storage import StoredBlob, file_at, open_store
 
 # The part of a key that makes it unique. Tools add to both ends of a name, and change its suffix.

@@ -17,16 +17,16 @@ from support.training import TINY, job, result
 
 pytest.importorskip("yolox")
 
-from skytile.core.grid import Grid
-from skytile.core.header import Header
-from skytile.core.objects import Objects
-from skytile.core.recipe import Recipe
-from skytile.core.source import ZONES, Source
 from skytile.detection.detections import Detections
 from skytile.detection.evaluation import HeldOut
 from skytile.detection.inference import slicing
 from skytile.detection.settings import Options
 from skytile.detection.yolox.network import Network
+from skytile.geometry.grid import Grid
+from skytile.geometry.objects import Objects
+from skytile.recipe import Recipe
+from skytile.sources.header import Header
+from skytile.sources.source import ZONES, Source
 
 
 @pytest.fixture

@@ -12,10 +12,10 @@ from support.training import job, result
 
 pytest.importorskip("yolox")
 
-from skytile.core.objects import as_xyxy
 from skytile.demo import draw_flights
 from skytile.detection import scoring
 from skytile.detection.detections import Detections
+from skytile.geometry.objects import as_xyxy
 
 SHORT = ["--model=nano", "--weights=none", "--batch=16", "--rate=0.01"]
 

@@ -12,7 +12,6 @@ import numpy as np
 from skytile.core.arrays import Floats, Ints
 from skytile.core.blob import Blob
 from skytile.core.groups import least_of_each, members
-from skytile.core.header import Header
 from skytile.detection.boxes import centres, touching
 from skytile.detection.counting.ground import Ground, ground_of
 from skytile.detection.counting.sightings import objects_among
@@ -24,6 +23,7 @@ from skytile.overlap.graph import Graph, pair_keys
 from skytile.overlap.homography import single_threaded_blas
 from skytile.overlap.search import Pictures, find_pairs
 from skytile.overlap.verification import DOUBTFUL, verify_pairs
+from skytile.sources.header import Header
 
 _NEIGHBOURS = 20  # of an image, so that a hover does not cost the square of its frames
 

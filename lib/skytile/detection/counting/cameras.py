@@ -12,12 +12,12 @@ import numpy as np
 
 from skytile.core.arrays import Bools, Floats, Ints
 from skytile.core.groups import members
-from skytile.core.header import Geotag, Header
 from skytile.detection.counting.least_squares import Term, minimised
 from skytile.detection.counting.ties import Ties
 from skytile.overlap import camera
 from skytile.overlap.footprints import Places
 from skytile.overlap.graph import Graph, distance_outside, mapped, probes
+from skytile.sources.header import Geotag, Header
 
 _POSE = 6
 # Standard deviations of what a header states, of a tilt that it does not state, and of the errors

@@ -8,7 +8,6 @@ import numpy as np
 
 from skytile.core.arrays import Bools, Floats, Ints
 from skytile.core.groups import by_key, members
-from skytile.core.header import Georeference, Header
 from skytile.detection.counting.cameras import Cameras, on_plane, refined_cameras
 from skytile.detection.counting.terrain import Terrain
 from skytile.detection.counting.ties import Ties
@@ -20,6 +19,7 @@ from skytile.overlap.footprints import (
     wrapped,
 )
 from skytile.overlap.graph import CENTRE, Graph, mapped, probes
+from skytile.sources.header import Georeference, Header
 
 EARTH = -1  # the site of every image that is on the map
 _RADIUS_M = np.degrees(METRES_PER_DEGREE)

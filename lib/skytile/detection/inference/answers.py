@@ -8,14 +8,14 @@ import numpy as np
 
 from skytile.core.arrays import Bytes
 from skytile.core.errors import SkytileError
-from skytile.core.header import Header, scaled_size
-from skytile.core.objects import as_xyxy
 from skytile.detection.detections import Detections
 from skytile.detection.inference.slicing import Batch, Sliced, Window
 from skytile.detection.models import Detector
 from skytile.detection.models.function import described
 from skytile.detection.seams import merge_windows
 from skytile.detection.suppression import suppressed
+from skytile.geometry.objects import as_xyxy
+from skytile.sources.header import Header, scaled_size
 
 Answer = Detections | str  # or why the model failed
 _FAILURES_TO_STOP = 8  # images, while the model has yet to succeed on one

@@ -11,16 +11,16 @@ import numpy as np
 from skytile.core.arrays import Bytes, Ints
 from skytile.core.blob import Blob, MemoryBlob
 from skytile.core.errors import BadFileError, ChangedFileError, UsageError
-from skytile.core.grid import Grid
-from skytile.core.gsd import resize_factor
-from skytile.core.header import Header, scaled_size
-from skytile.core.recipe import Recipe
 from skytile.core.threads import map_ahead
-from skytile.core.windows import grid
 from skytile.detection.settings import Mode, Options
+from skytile.geometry.grid import Grid
+from skytile.geometry.windows import grid
 from skytile.images import as_rgb8, probe
 from skytile.images.formats import open_picture
 from skytile.images.resampling import patches
+from skytile.recipe import Recipe
+from skytile.sources.gsd import resize_factor
+from skytile.sources.header import Header, scaled_size
 
 MAX_WHOLE_PIXELS = 64_000_000
 _IMAGES_AHEAD = 2  # fetched and decoded while the model works

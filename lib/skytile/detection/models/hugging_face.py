@@ -17,10 +17,10 @@ from skytile.core.arrays import Bytes
 from skytile.core.errors import SkytileError, UsageError
 from skytile.core.extras import extra
 from skytile.core.hashing import digest
-from skytile.core.recipe import Recipe
 from skytile.detection.detections import Detections
 from skytile.detection.devices import DETECTING_ADVICE, memory_reported, placed
 from skytile.detection.models.protocol import Loaded, Model, Placement, by_size, class_names
+from skytile.recipe import Recipe
 from skytile.storage import open_store
 
 _TILE_PX = 640

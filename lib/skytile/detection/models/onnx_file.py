@@ -11,10 +11,10 @@ from PIL import Image
 from skytile.core.arrays import Bytes
 from skytile.core.errors import SkytileError, UsageError
 from skytile.core.hashing import digest
-from skytile.core.recipe import Recipe
 from skytile.detection.detections import Detections
 from skytile.detection.models.onnx_layouts import COARSEST_STRIDE, Layout, input_size, layout_of
 from skytile.detection.models.protocol import Loaded, Model, Placement, by_size
+from skytile.recipe import Recipe
 from skytile.storage import Store
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"

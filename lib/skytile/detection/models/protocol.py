@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 
 from skytile.core.arrays import Bytes
 from skytile.core.errors import UsageError
-from skytile.core.recipe import Recipe
 from skytile.detection.detections import Detections
+from skytile.recipe import Recipe
 from skytile.storage import Store
 
 

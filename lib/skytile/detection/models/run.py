@@ -8,11 +8,11 @@ import torch
 
 from skytile.core.arrays import Bytes
 from skytile.core.hashing import digest
-from skytile.core.recipe import recipe_from
 from skytile.detection.detections import Detections
 from skytile.detection.devices import DETECTING_ADVICE, memory_reported, placed
 from skytile.detection.models.protocol import Loaded, Model, Placement, Run, by_size, class_names
 from skytile.detection.yolox.run_folder import WEIGHTS, RunFolder, RunRecord
+from skytile.recipe import recipe_from
 from skytile.storage import Store
 
 

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from torch import distributed, nn
 
 from skytile.core.errors import SkytileError
-from skytile.core.objects import Objects
 from skytile.core.progress import Advance, Progress, silent
 from skytile.core.threads import usable_cores
 from skytile.dataset.reader import Reader
@@ -25,6 +24,7 @@ from skytile.detection.yolox.network import Network
 from skytile.detection.yolox.optimizer import make_optimizer, rate_at
 from skytile.detection.yolox.run_folder import CURVES, Checkpoint, Point, RunFolder
 from skytile.detection.yolox.settings import Hardware, Settings
+from skytile.geometry.objects import Objects
 from skytile.loading.augmentation import Augmentation
 from skytile.loading.packing import Batch
 from skytile.loading.torch_tiles import TorchTiles, place_in_group

@@ -6,10 +6,10 @@ from typing import Protocol, cast
 
 from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
-from skytile.core.header import Header
 from skytile.images.blob_file import BlobFile
 from skytile.images.pictures import Picture
 from skytile.images.video import Frame
+from skytile.sources.header import Header
 
 
 class Format(Protocol):

@@ -8,11 +8,11 @@ from PIL.ImageFile import ImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
 from skytile.core.blob import Blob
-from skytile.core.header import Header
 from skytile.images.blob_file import BlobFile
 from skytile.images.damage import damage_reported
 from skytile.images.exif import Exif
 from skytile.images.pictures import BandInfo, DecodedPicture, Patch, decoded_picture, upright_header
+from skytile.sources.header import Header
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 

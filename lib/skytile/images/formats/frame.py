@@ -6,9 +6,9 @@ import numpy as np
 
 from skytile.core.arrays import Bytes
 from skytile.core.blob import Blob
-from skytile.core.header import VIDEO, Header
 from skytile.images.blob_file import BlobFile
 from skytile.images.pictures import BandInfo, DecodedPicture, Patch
+from skytile.sources.header import VIDEO, Header
 
 _START = struct.Struct("<8sII")
 

@@ -9,9 +9,9 @@ import tifffile
 from tifffile import DATATYPE, TiffPage
 
 from skytile.core.errors import SkytileError
-from skytile.core.header import Georeference
 from skytile.images.damage import damage_reported, damaged
 from skytile.images.pictures import TiffTag
+from skytile.sources.header import Georeference
 
 _PIXEL_SCALE, _TIEPOINTS, _MATRIX = 33550, 33922, 34264
 _KEYS, _KEY_NUMBERS, _KEY_TEXTS = 34735, 34736, 34737

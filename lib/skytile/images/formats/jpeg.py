@@ -10,7 +10,6 @@ import simplejpeg
 
 from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
-from skytile.core.header import Header
 from skytile.images.blob_file import BlobFile
 from skytile.images.damage import damage_reported, damaged
 from skytile.images.exif import Exif, Fetch, fetch_from
@@ -25,6 +24,7 @@ from skytile.images.pictures import (
     upright_header,
 )
 from skytile.images.tone_mapping import cmyk_as_rgb
+from skytile.sources.header import Header
 
 MAX_SIDE_PX = 65500
 _EXIF, _XMP = b"Exif\0", b"http://ns.adobe.com/xap/1.0/\0"

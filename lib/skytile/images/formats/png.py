@@ -12,7 +12,6 @@ import imagecodecs
 import numpy as np
 
 from skytile.core.blob import Blob, MemoryBlob
-from skytile.core.header import Header
 from skytile.images.blob_file import BlobFile
 from skytile.images.damage import damage_reported, damaged
 from skytile.images.exif import Exif, Fetch, fetch_from
@@ -26,6 +25,7 @@ from skytile.images.pictures import (
     decoded_picture,
     upright_header,
 )
+from skytile.sources.header import Header
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by bands

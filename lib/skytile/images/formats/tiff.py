@@ -14,7 +14,6 @@ from tifffile import EXTRASAMPLE, PREDICTOR, TiffPage
 
 from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
-from skytile.core.header import Header
 from skytile.images.blob_file import BlobFile
 from skytile.images.damage import damaged
 from skytile.images.exif import Exif
@@ -32,6 +31,7 @@ from skytile.images.pictures import (
     decoded_picture,
     upright_header,
 )
+from skytile.sources.header import Header
 
 WINDOWED_BYTES = 192 << 20  # decoded; more than any drone's frame
 MAX_BLOCK_BYTES = 128 << 20

@@ -4,11 +4,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from skytile.core.arrays import Bools
-from skytile.core.grid import Grid
-from skytile.core.header import Header
+from skytile.geometry.grid import Grid
 from skytile.images.formats.tiff_blocks import Blocks
 from skytile.images.formats.tiff_levels import Level
 from skytile.images.nodata import is_small, nodata_grid
+from skytile.sources.header import Header
 
 OVERVIEW_PX = 2048
 MAX_REQUESTS, MAX_FETCHED_BYTES = 512, 32 << 20

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, cast
 from skytile.core.blob import Blob
 from skytile.core.extras import extra
 from skytile.core.hashing import digest
-from skytile.core.header import Header
 from skytile.images.formats.frame import pack, packed_size
 from skytile.images.video.telemetry import Telemetry, read_telemetry
+from skytile.sources.header import Header
 
 if TYPE_CHECKING:
     from skytile.images.video.index import VideoIndex

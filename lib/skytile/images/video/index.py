@@ -12,10 +12,10 @@ from av.container import InputContainer
 from skytile.core.arrays import Ints
 from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
-from skytile.core.header import VIDEO, Header
-from skytile.core.source import HEAD_BYTES, head_checksum
 from skytile.images.limits import within_limits
 from skytile.images.video.container import Span, VideoFile, damage_reported, open_container
+from skytile.sources.header import VIDEO, Header
+from skytile.sources.source import HEAD_BYTES, head_checksum
 
 MAX_FRAMES = 2_000_000
 _MAX_BOXES = 100_000

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 
 from skytile.core.blob import Blob
 from skytile.core.errors import BadFileError
-from skytile.core.header import Geotag
 from skytile.images.geotags import is_position, spread_of_lens
+from skytile.sources.header import Geotag
 
 MAX_SRT_BYTES = 256 << 20
 _CLOCK = r"(\d{1,3}):(\d\d):(\d\d)[,.](\d{1,3})"

@@ -12,8 +12,7 @@ import numpy as np
 
 from skytile.core.arrays import Floats
 from skytile.core.errors import BadFileError
-from skytile.core.header import Header
-from skytile.core.objects import Outline, as_xyxy
+from skytile.geometry.objects import Outline, as_xyxy
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.records import (
     NOT_LABELS,
@@ -28,6 +27,7 @@ from skytile.labels.records import (
 )
 from skytile.labels.rle import mask_outline
 from skytile.labels.shapes import NO_CORNERS, ObjectList, turned_box, usable_rings
+from skytile.sources.header import Header
 
 _Id = int | float | str | None
 _Flag = bool | float | None

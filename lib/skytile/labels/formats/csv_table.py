@@ -9,7 +9,6 @@ from itertools import islice
 from typing import Any
 
 from skytile.core.errors import BadFileError
-from skytile.core.suffixes import is_image
 from skytile.labels import paths
 from skytile.labels.formats.mot import refuse_tracks
 from skytile.labels.formats.yolo import is_yolo
@@ -28,6 +27,7 @@ from skytile.labels.tables.columns import (
 )
 from skytile.labels.tables.rows import Row
 from skytile.labels.tables.table import read_table, refuse_if_labels
+from skytile.sources.suffixes import is_image
 
 _SEPARATORS = ",;\t|"
 _SPACES = " "  # and tabs, in any number

@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from skytile.core.header import Header
-from skytile.core.suffixes import is_video
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.records import (
@@ -23,6 +21,8 @@ from skytile.labels.records import (
 from skytile.labels.rle import row_mask_outline
 from skytile.labels.shapes import ObjectList, ellipse, is_ring, turned_box
 from skytile.labels.tables.cells import is_true
+from skytile.sources.header import Header
+from skytile.sources.suffixes import is_video
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element

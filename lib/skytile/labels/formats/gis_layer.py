@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import msgspec
 
 from skytile.core.errors import BadFileError
-from skytile.core.suffixes import SHAPEFILE_PARTS
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.layers import Feature, Geometry, class_key, class_of, read_layer
 from skytile.labels.limits import MAX_TABLE_ROWS
 from skytile.labels.records import NOT_LABELS, Format, ParsedFile
 from skytile.labels.tables.columns import describe_camera
+from skytile.sources.suffixes import SHAPEFILE_PARTS
 
 # GDAL goes by content, and some of its formats are lists of other files and addresses.
 _SIGNATURES = {".shp": b"\0\0\x27\x0a", ".gpkg": b"SQLite format 3\0"}

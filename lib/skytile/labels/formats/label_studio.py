@@ -9,8 +9,6 @@ from typing import Any
 import msgspec
 
 from skytile.core.errors import BadFileError
-from skytile.core.header import Header
-from skytile.core.suffixes import is_image, is_unsupported_image, is_video
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.records import (
     KEYPOINTS,
@@ -25,6 +23,8 @@ from skytile.labels.records import (
 )
 from skytile.labels.rle import brush_outline
 from skytile.labels.shapes import ObjectList, ellipse, is_ring, turned
+from skytile.sources.header import Header
+from skytile.sources.suffixes import is_image, is_unsupported_image, is_video
 
 _KINDS = ("rectangle", "polygon", "ellipse", "keypoint", "brush")
 _OF_A_REGION = {"x", "points", "vertices", "rle", "imageDataURL"}

@@ -8,8 +8,7 @@ from typing import NoReturn
 import numpy as np
 
 from skytile.core.arrays import Floats
-from skytile.core.header import Header
-from skytile.core.objects import Objects, as_xyxy
+from skytile.geometry.objects import Objects, as_xyxy
 from skytile.labels.formats.visdrone import CATEGORIES, visdrone_labels
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.limits import MAX_CLASSES
@@ -24,6 +23,7 @@ from skytile.labels.records import (
 )
 from skytile.labels.sniffing import are_tracks, track_cells
 from skytile.labels.tables.cells import number
+from skytile.sources.header import Header
 
 _Dialect = Callable[[str, Floats, list[int]], RawLabels]
 _COLUMNS = "frame,_,left,top,width,height"

@@ -5,7 +5,6 @@ from typing import Any
 
 import msgspec
 
-from skytile.core.header import Header
 from skytile.labels import paths
 from skytile.labels.formats.class_list import in_order
 from skytile.labels.formats.yolo import LARGEST_FRACTION
@@ -13,6 +12,7 @@ from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.limits import MAX_TABLE_ROWS
 from skytile.labels.records import KEYPOINTS, Format, ParsedFile, RawLabels
 from skytile.labels.shapes import ObjectList, is_ring
+from skytile.sources.header import Header
 
 
 class _Dataset(msgspec.Struct):

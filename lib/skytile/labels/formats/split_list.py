@@ -1,10 +1,10 @@
 """Lists of images, one to a line: Darknet's train.txt, VOC's ImageSets and those of data.yaml."""
 
-from skytile.core.suffixes import is_image
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile
 from skytile.labels.records import Format, ParsedFile
 from skytile.labels.sniffing import starts_with_box
+from skytile.sources.suffixes import is_image
 
 
 def read(file: LabelFile) -> ParsedFile | None:

@@ -2,12 +2,12 @@
 
 import re
 
-from skytile.core.suffixes import is_image
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile
 from skytile.labels.records import EXPORT, Format, ParsedFile
 from skytile.labels.sniffing import is_log, shows_labels, split_cells, starts_with_box
 from skytile.labels.tables.advice import advise_columns
+from skytile.sources.suffixes import is_image
 
 _MARKUP = (".json", ".geojson", ".jsonl", ".ndjson", ".odgt", ".xml")
 _SHEETS = (".xlsx", ".xls", ".ods")

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from skytile.core.arrays import Floats
-from skytile.core.objects import Objects, as_xyxy
+from skytile.geometry.objects import Objects, as_xyxy
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.records import Format, ParsedFile, RawLabels
 from skytile.labels.tables.cells import number

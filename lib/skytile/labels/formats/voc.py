@@ -5,7 +5,7 @@ import re
 from functools import partial
 from typing import TYPE_CHECKING
 
-from skytile.core.objects import Outline
+from skytile.geometry.objects import Outline
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.records import (

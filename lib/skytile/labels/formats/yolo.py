@@ -6,8 +6,7 @@ import numpy as np
 
 from skytile.core.arrays import Floats
 from skytile.core.errors import BadFileError
-from skytile.core.header import Header
-from skytile.core.objects import Objects
+from skytile.geometry.objects import Objects
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.limits import MAX_CLASSES
 from skytile.labels.records import (
@@ -29,6 +28,7 @@ from skytile.labels.yolo_rows import (
     evidence_of,
     reading_of,
 )
+from skytile.sources.header import Header
 
 # A shape may hang over the image's edge, but a value past this is in pixels.
 LARGEST_FRACTION = 2.0

@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Sequence
 
-from skytile.core.suffixes import is_image
 from skytile.labels.label_file import LabelFile
 from skytile.labels.tables.cells import is_number
 from skytile.labels.tables.columns import roles_by_heading
+from skytile.sources.suffixes import is_image
 
 _MOST_COLUMNS = 24
 _BOX_SIZE = ["left", "top", "width", "height"]

@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from skytile.core.objects import Outline
+from skytile.geometry.objects import Outline
 from skytile.labels.label_file import quoted
 from skytile.labels.shapes import outline_of
 

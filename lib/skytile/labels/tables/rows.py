@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from skytile.core.header import Header
-from skytile.core.objects import Objects
+from skytile.geometry.objects import Objects
 from skytile.labels.label_file import quoted
 from skytile.labels.records import UNNAMED_CLASS, RawLabels, are_ids, check_object_count, error_at
 from skytile.labels.shapes import ObjectList, is_ring
 from skytile.labels.tables.boxes import BoxMode, corners_of
 from skytile.labels.tables.cells import cell, is_blank, is_true, number, points, shape
 from skytile.labels.tables.columns import Columns
+from skytile.sources.header import Header
 
 Row = tuple[int, Sequence[str]]  # its number in the file, and its cells
 

@@ -6,7 +6,6 @@ from itertools import chain
 
 import numpy as np
 
-from skytile.core.suffixes import frame_name
 from skytile.labels import paths
 from skytile.labels.label_file import LabelFile, quoted
 from skytile.labels.limits import FARTHEST_PX
@@ -16,6 +15,7 @@ from skytile.labels.tables.boxes import box_mode
 from skytile.labels.tables.cells import cell, decimal_mark, is_number, points, shape
 from skytile.labels.tables.columns import Columns, is_known_heading
 from skytile.labels.tables.rows import Row, Rows, Table, class_of, has_geometry
+from skytile.sources.suffixes import frame_name
 
 _SAMPLE_ROWS = 1000
 _LARGEST_FRACTION = 1.5

@@ -1,0 +1,1 @@
+"""Objects, windows, clipping and outlines: NumPy, with no I/O."""

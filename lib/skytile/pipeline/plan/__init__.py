@@ -1,0 +1,1 @@
+"""plan: choose windows, clip objects and fill shards, with no pixels."""

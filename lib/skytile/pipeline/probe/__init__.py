@@ -1,0 +1,1 @@
+"""probe: read headers and labels, and settle duplicates and classes."""

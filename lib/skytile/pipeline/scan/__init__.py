@@ -1,0 +1,1 @@
+"""scan: list SOURCE, and give the table a row for each source."""

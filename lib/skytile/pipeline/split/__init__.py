@@ -1,0 +1,1 @@
+"""split: give each labelled source its split."""

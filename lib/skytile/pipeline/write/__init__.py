@@ -1,0 +1,1 @@
+"""write: cut tiles and write shards, in one task."""
