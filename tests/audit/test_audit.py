@@ -7,7 +7,8 @@ from click.testing import CliRunner
 from PIL import Image
 
 import skytile
-from skytile.audit import audit, leaks, panes
+from skytile.audit import audit, leaks
+from skytile.audit.views import views_of
 from skytile.commands import main
 from skytile.commands.audit import command
 from skytile.overlap import verification
@@ -64,11 +65,11 @@ def test_train_that_lies_far_away_is_not_read(tmp_path, monkeypatch):
     write(survey("train/far", 1, 2, home=(48, 11), at=(500, 500), size=(400, 300)), tmp_path / "in")
     data, read = tiled(tmp_path), []
 
-    def view_of(data, pane):
-        read.append(pane.source.rpartition("/")[0])
-        return panes.view_of(data, pane)
+    def recording(data, panes, engine):
+        read.extend(pane.source.rpartition("/")[0] for pane in panes)
+        return views_of(data, panes, engine)
 
-    monkeypatch.setattr(leaks, "view_of", view_of)
+    monkeypatch.setattr(leaks, "views_of", recording)
     assert audit(data).leaked["val"] > 0.9
     assert set(read) == {"train/near", "val/a"}
 

@@ -13,7 +13,7 @@ import yaml
 import skytile
 from skytile.storage import open_store
 from support.cluster import ray_cluster
-from support.flights import ROOT, SMALL, SMALL_FLAGS, contents, flight, put, tree
+from support.flights import ROOT, SMALL, SMALL_FLAGS, contents, flight, put, run_job, tree
 from support.processes import kill_tree, wait_until
 from support.proxy import proxy_for
 
@@ -103,6 +103,20 @@ def test_ray_data_reads_both_formats(cluster, tmp_path):
         {key: [128, record["objects"]["bbox"]] for key, (_, _, record) in tiles},
         {key: [len(image), record["objects"]["bbox"]] for key, (_, image, record) in tiles},
     ]
+
+
+def test_audit_and_export_give_what_the_local_engine_gives(cluster, bucket):
+    data, command = f"{bucket}/local", "python jobs/{}.py {} --json".format
+    audit, export = command("audit", data), command("export", f"{data} {bucket}/ray --format yolo")
+    job = cluster.submit("sh", "-c", f"{audit} && {export}")
+    assert job.returncode == 0, job.stdout
+    audited, _ = (json.loads(line) for line in job.stdout.splitlines() if line.startswith("{"))
+    assert audited == json.loads(run_job("audit", data, "--json").stdout)
+    run_job("export", data, f"{bucket}/here", "--format=yolo")
+    assert tree(f"{bucket}/ray") == tree(f"{bucket}/here") != {}
+    logs = "".join(path.name for path in cluster.folder.glob("session_latest/logs/ray-data/*"))
+    assert "skytile_audit" in logs
+    assert "skytile_export" in logs
 
 
 def test_a_dest_that_nodes_do_not_share_is_refused(cluster, bucket, tmp_path):

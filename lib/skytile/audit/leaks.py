@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
 from skytile.audit.advice import advise
 from skytile.audit.pairs import leaking_pairs, sightings, within_reach
-from skytile.audit.panes import Pane, View, panes_of, view_of
+from skytile.audit.panes import Pane, panes_of
+from skytile.audit.views import View, views_of
 from skytile.core.arrays import Bools
 from skytile.core.hashing import rank
-from skytile.core.progress import Progress, silent
-from skytile.core.threads import map_ahead, usable_cores
+from skytile.core.progress import silent
 from skytile.dataset.reader import Reader
+from skytile.engines import Engine, choose_engine
 from skytile.overlap.homography import single_threaded_blas
 
 _HELD_OUT = ("val", "test")
@@ -42,18 +42,18 @@ class Audit:
     advice: str | None
 
 
-def audit(data: Reader, sample: int = 200, progress: Progress = silent) -> Audit:
+def audit(data: Reader, sample: int = 200, engine: Engine | None = None) -> Audit:
     """Up to `sample` panes of each held-out split are compared with all of train."""
+    engine = engine or choose_engine("local", None, silent)
     every = list(panes_of(data))
     held_out = [pane for split in _HELD_OUT for pane in _sample(every, split, sample)]
     train = [pane for pane in every if pane.split == "train"]
     train = within_reach(train, held_out) if held_out else []
     pairs: list[Pair] = []
     with single_threaded_blas():
-        coming = _views(data, [*held_out, *train], progress)
-        views = list(islice(coming, len(held_out)))
+        views = views_of(data, held_out, engine)
         seen = [np.zeros(view.shown.sum(), bool) for view in views]
-        for at, pane, shared in _overlaps(held_out, views, train, coming):
+        for at, pane, shared in _overlaps(data, held_out, views, train, engine):
             seen[at] |= shared
             share = round(float(shared.mean()), 4)
             pair = Pair(held_out[at].split, held_out[at].source, pane.source, share)
@@ -99,21 +99,16 @@ def _sources_by_split(panes: Sequence[Pane]) -> dict[str, int]:
     }
 
 
-def _views(data: Reader, panes: Sequence[Pane], progress: Progress) -> Iterator[View]:
-    with progress("Reading tiles", len(panes), "sources") as advance:
-        for view in map_ahead(lambda pane: view_of(data, pane), panes, usable_cores()):
-            advance(1)
-            yield view
-
-
 def _overlaps(
-    held_out: Sequence[Pane], views: Sequence[View], train: Sequence[Pane], coming: Iterator[View]
+    data: Reader,
+    held_out: Sequence[Pane],
+    views: Sequence[View],
+    train: Sequence[Pane],
+    engine: Engine,
 ) -> Iterator[tuple[int, Pane, Bools]]:
     """A held-out pane's position, a train pane, and which of the first's probes it shows."""
-    done = 0
-    while batch := list(islice(coming, _BATCH)):
-        panes, every = [*held_out, *train[done : done + len(batch)]], [*views, *batch]
-        done += len(batch)
+    for batch in (train[start : start + _BATCH] for start in range(0, len(train), _BATCH)):
+        panes, every = [*held_out, *batch], [*views, *views_of(data, batch, engine)]
         for at, others, shown in sightings(leaking_pairs(panes, every), every):
             for other, shared in zip(others.tolist(), shown, strict=True):
                 if shared.any():

@@ -9,7 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from skytile.audit.panes import Pane, View
+from skytile.audit.panes import Pane
+from skytile.audit.views import View
 from skytile.core.arrays import Bools, Ints
 from skytile.core.groups import least_of_each, members
 from skytile.core.threads import map_ahead, usable_cores

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from skytile.commands.opening import open_dataset
-from skytile.commands.options import dest_option, json_option, snapshot_option
+from skytile.commands.options import dest_option, engine_options, json_option, snapshot_option
 from skytile.commands.output import show, table
 from skytile.core.errors import SkytileError
 from skytile.core.progress import bar
@@ -39,21 +39,25 @@ def _share(context: click.Context, option: click.Parameter, value: float | None)
     help="Exit with 1 if more than this share of val, or of test, leaks.",
 )
 @snapshot_option
+@engine_options
 @dest_option
 @json_option
 def command(
     dest: str,
     sample: int,
     fail_above: float | None,
-    snapshot: int | None,
+    snapshot: int | str | None,
+    engine: str,
+    workers: int | None,
     dest_option: dict[str, Any],
     as_json: bool,
 ) -> None:
     """Measure, from pixels, how much of val and test also shows in train."""
     data = open_dataset(dest, snapshot, dest_option)
     from skytile.audit import audit
+    from skytile.engines import choose_engine
 
-    result = audit(data, sample, bar)
+    result = audit(data, sample, choose_engine(engine, workers, bar))
     show(asdict(result), list(_lines(result)), as_json)
     split = max(result.leaked, key=result.leaked.__getitem__)
     if fail_above is not None and result.leaked[split] > fail_above:

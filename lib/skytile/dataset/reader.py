@@ -27,7 +27,7 @@ from skytile.sources.source import HEAD_BYTES, Source, head_checksum
 from skytile.sources.suffixes import split_frame
 from skytile.storage import Store, StoredBlob, open_store
 
-_PLACE = ("key", "offset", "size", "record_size", "row")
+PLACE = ("key", "offset", "size", "record_size", "row")
 
 
 class Reader:
@@ -146,9 +146,13 @@ class Reader:
     def _positions(self) -> dict[str, int]:
         return {key: position for position, key in enumerate(self.tiles["key"].to_pylist())}
 
+    def places(self, shard: Shard) -> pa.Table:
+        """Where each of a shard's tiles lies in it."""
+        return read_manifest(self.store, self.snapshot, shard.manifest, PLACE)
+
     def read(self, shard: Shard, positions: Sequence[int] | None = None) -> Iterator[Tile]:
         """A shard's tiles, or those at some positions in it. Neighbours share a ranged read."""
-        rows = read_manifest(self.store, self.snapshot, shard.manifest, _PLACE)
+        rows = self.places(shard)
         chosen = rows if positions is None else rows.take(pa.array(positions, pa.int64()))
         return read_tiles(self.store, shard, chosen.to_pylist())
 

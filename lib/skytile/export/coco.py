@@ -1,7 +1,7 @@
 """A COCO folder: one file of annotations for each split."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +9,6 @@ import msgspec
 
 from skytile.dataset.sample import Record
 from skytile.dataset.shapes import outlines_of, rectangle
-from skytile.export.ignored import IgnoredPieces
 from skytile.export.layout import Copied, Layout
 from skytile.export.shapes import area_of
 from skytile.geometry.objects import DECIMALS, Outline, as_xywh
@@ -32,7 +31,6 @@ class Coco(Layout):
     regions_cut_short: int = 0
 
     def __post_init__(self) -> None:
-        self._ignored = IgnoredPieces(self.data, slivers=True)
         ids = {name: position for position, name in enumerate(self.data.classes)}
         self._commonest: dict[str, list[int]] = {}
         for split in self.splits:
@@ -57,15 +55,15 @@ class Coco(Layout):
             }
         )
 
-    def add(self, split: str, tiles: Sequence[Copied]) -> None:
-        for name, record, _, scores in tiles:
-            image = {"file_name": name, "width": record.width, "height": record.height}
-            place = {"source": record.source, "x": record.x, "y": record.y, "scale": record.scale}
-            image_id = self._append(split, "images", image | place)
-            for row, fields in enumerate(self._annotations(split, record)):
-                if scores and self.prelabels:
-                    fields |= {"score": scores[row], "model": self.prelabels.model}
-                self._append(split, "annotations", {"image_id": image_id} | fields)
+    def add(self, split: str, tile: Copied) -> None:
+        name, record, _, scores = tile
+        image = {"file_name": name, "width": record.width, "height": record.height}
+        place = {"source": record.source, "x": record.x, "y": record.y, "scale": record.scale}
+        image_id = self._append(split, "images", image | place)
+        for row, fields in enumerate(self._annotations(split, record)):
+            if scores and self.prelabels:
+                fields |= {"score": scores[row], "model": self.prelabels.model}
+            self._append(split, "annotations", {"image_id": image_id} | fields)
 
     def _append(self, split: str, table: str, row: dict[str, Any]) -> int:
         self.last_ids[table] += 1
@@ -83,7 +81,7 @@ class Coco(Layout):
             yield annotation(box, category, outline, crowd=False, point=point)
         if not record.ignored.bbox:
             return
-        pieces = self._ignored.of(record)
+        pieces = self.ignored_pieces.of(record)
         boxes = as_xywh(pieces.xyxy.round(DECIMALS)).round(DECIMALS).tolist()
         for box, own in zip(boxes, pieces.category.tolist(), strict=True):
             has_class = own >= 0 and self.data.classes[own] != _NO_CLASS

@@ -4,21 +4,21 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from skytile.core.errors import UsageError
 from skytile.core.progress import Progress, silent
-from skytile.core.threads import map_ahead, usable_cores
 from skytile.dataset.manifests import read_manifests
 from skytile.dataset.reader import Reader
 from skytile.dataset.snapshot import Shard, snapshot_numbers
+from skytile.engines import choose_engine
 from skytile.export.choice import Choice, chosen
 from skytile.export.coco import Coco
 from skytile.export.cvat import Cvat
 from skytile.export.folder import Folder
 from skytile.export.label_studio import LabelStudio
-from skytile.export.layout import Copied, Layout
+from skytile.export.layout import Layout
 from skytile.export.shapes import labelled_kinds, prelabelled_kinds
+from skytile.export.tile_files import copy_tiles, paths_of
 from skytile.export.yolo import Yolo
 from skytile.recipe import SPLITS, UNLABELLED
 from skytile.storage import Store
@@ -29,7 +29,6 @@ _LAYOUTS: dict[str, type[Layout]] = {
     "cvat": Cvat,
     "label-studio": LabelStudio,
 }
-_TILES_A_TASK = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +57,8 @@ def export(
     """Bring `out` up to date with a snapshot. By default, `shapes` is what most objects have."""
     _refuse_place(data, out)
     folder = Folder(out)
-    data, prelabels, said = chosen(data, choice or Choice(), progress)
+    choice = choice or Choice()
+    data, prelabels, said = chosen(data, choice, progress)
     shards = [shard for split in (*SPLITS, UNLABELLED) for shard in data.shard_entries(split)]
     splits = {shard.split: data.snapshot.counts.splits[shard.split].tiles for shard in shards}
     offered = list(map(prelabels.offered, data.tiles["key"].to_pylist())) if prelabels else []
@@ -70,18 +70,15 @@ def export(
 
     indexes = layout.index_paths()
     folder.claim({*indexes, *_tile_paths(data, shards, layout)}, indexes)
-    tasks = [
-        (shard, range(shard.tiles)[start : start + _TILES_A_TASK])
-        for shard in shards
-        for start in range(0, shard.tiles, _TILES_A_TASK)
-    ]
-    at_once = max(out.requests_at_once, data.store.requests_at_once, usable_cores())
+    # A disk may be the driver's alone, and is slower than one process in any case.
+    is_local = choice.options.engine == "auto" and "://" not in out.url
+    engine = choose_engine(
+        "local" if is_local else choice.options.engine, choice.options.workers, progress
+    )
     blanked = 0
-    with progress("Exporting", sum(splits.values()), "tiles") as advance:
-        for split, tiles in map_ahead(partial(_copy, data, layout, folder), tasks, at_once):
-            layout.add(split, tiles)
-            blanked += sum(tile.is_blanked for tile in tiles)
-            advance(len(tiles))
+    for split, tile in copy_tiles(data, shards, layout, folder, engine):
+        layout.add(split, tile)
+        blanked += tile.is_blanked
     for path in indexes:
         folder.put(path, layout.index(path))
     folder.close()
@@ -121,33 +118,10 @@ def _is_within(inner: str, outer: str) -> bool:
 
 
 def _tile_paths(data: Reader, shards: Sequence[Shard], layout: Layout) -> Iterator[str]:
-    """Every path that may be written. Only the shard says which extension each tile has."""
     tables = read_manifests(data.store, data.snapshot, [each.manifest for each in shards], ["key"])
     for shard, table in zip(shards, tables, strict=True):
         for key in table["key"].to_pylist():
-            yield from (
-                layout.image_path(shard.split, f"{key}.{each}") for each in shard.extensions
-            )
-            yield from layout.label_paths(shard.split, key)
-
-
-def _copy(
-    data: Reader, layout: Layout, folder: Folder, task: tuple[Shard, range]
-) -> tuple[str, list[Copied]]:
-    shard, positions = task
-    copied = []
-    for tile in data.read(shard, positions):
-        name, record, scores = f"{tile.key}.{tile.extension}", tile.record, None
-        if layout.prelabels:
-            record, scores = layout.prelabels.put_in(tile.key, record, layout.classes)
-        # Labels first, so that a failure never leaves an image that looks like background.
-        paths = layout.label_paths(shard.split, tile.key)
-        for path, content in zip(paths, layout.label_files(shard.split, record), strict=False):
-            folder.put(path, content)
-        blanked = layout.blanked_image(tile)
-        folder.put(layout.image_path(shard.split, name), blanked or tile.data)
-        copied.append(Copied(name, record, bool(blanked), scores))
-    return shard.split, copied
+            yield from paths_of(layout, shard, key)
 
 
 def _on_blanking(tiles: int) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """A folder for CVAT: images, "CVAT for images 1.1" XML, and the labels that the task needs."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -39,15 +39,14 @@ class Cvat(ToolLayout):
         head = b'<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n<version>1.1</version>'
         return b"\n".join([head, tostring(meta), *images, b"</annotations>\n"])
 
-    def add(self, split: str, tiles: Sequence[Copied]) -> None:
-        for tile in tiles:
-            size = {"width": str(tile.record.width), "height": str(tile.record.height)}
-            image = Element("image", {"name": tile.name} | size)
-            for shape in self.shapes_of(tile):
-                source = "manual" if shape.score is None else "auto"
-                common = {"label": shape.label, "source": source, "occluded": "0", "z_order": "0"}
-                SubElement(image, _TAGS[shape.kind], common | _geometry(shape))
-            self.images[tile.name] = tostring(image).removeprefix(b"<image")
+    def add(self, split: str, tile: Copied) -> None:
+        size = {"width": str(tile.record.width), "height": str(tile.record.height)}
+        image = Element("image", {"name": tile.name} | size)
+        for shape in self.shapes_of(tile):
+            source = "manual" if shape.score is None else "auto"
+            common = {"label": shape.label, "source": source, "occluded": "0", "z_order": "0"}
+            SubElement(image, _TAGS[shape.kind], common | _geometry(shape))
+        self.images[tile.name] = tostring(image).removeprefix(b"<image")
 
     def remarks(self) -> Iterator[str]:
         yield (

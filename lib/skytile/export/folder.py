@@ -1,7 +1,7 @@
 """OUT, with a ledger of what was exported to it. No other file is ever replaced or deleted."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -27,7 +27,7 @@ _Ledger = dict[str, _Written | None]
 
 class Folder:
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self.store = store
         listed = self._list()
         ledger = self._read_ledger()
         self._held = {path: ledger[path] for path in listed if path in ledger}
@@ -46,20 +46,25 @@ class Folder:
             # Without a ledger, files in the subfolders are another dataset's.
             if path in paths or (self._is_new and "/" in path):
                 raise SkytileError(
-                    f"{self._store.url_of(path)} was not written by `skytile export`; "
+                    f"{self.store.url_of(path)} was not written by `skytile export`; "
                     "move it away, or export to another folder"
                 )
         self._write_ledger(dict.fromkeys([*self._held, *paths]))
         self._delete([path for path in self._held if path in indexes])
         self._remove([path for path in self._held if path not in paths])
-        self._store.delete(self._debris)
+        self.store.delete(self._debris)
+
+    def held_digest(self, path: str) -> str | None:
+        held = self._held.get(path)
+        return held.digest if held else None
 
     def put(self, path: str, data: bytes) -> None:
-        """Safe on many threads. A file that is already right is left alone."""
-        self._digests[path] = digest(data)
-        held = self._held.get(path)
-        if held is None or held.digest != self._digests[path]:
-            self._store.write_unsynced(path, data)
+        self.note(**put_file(self.store, path, data, self.held_digest(path)))
+
+    def note(self, path: str, digest: str, is_written: bool) -> None:
+        """What `put_file` returned, here or on a worker."""
+        self._digests[path] = digest
+        if is_written:
             self.written.append(path)
 
     def close(self) -> None:
@@ -74,26 +79,26 @@ class Folder:
 
     def _delete(self, paths: Sequence[str]) -> None:
         batches = (paths[i : i + _DELETED_AT_ONCE] for i in range(0, len(paths), _DELETED_AT_ONCE))
-        list(map_ahead(self._store.delete, batches, self._store.requests_at_once))
+        list(map_ahead(self.store.delete, batches, self.store.requests_at_once))
         for path in paths:
             del self._held[path]
 
     def _list(self) -> dict[str, Entry]:
-        listed = self._store.list(deep=False)
+        listed = self.store.list(deep=False)
         for folder in _FOLDERS:
-            listed |= self._store.list(folder)
+            listed |= self.store.list(folder)
         return listed
 
     def _read_ledger(self) -> _Ledger:
         try:
-            return msgspec.json.decode(self._store.read_if_present(LEDGER) or b"{}", type=_Ledger)
+            return msgspec.json.decode(self.store.read_if_present(LEDGER) or b"{}", type=_Ledger)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise SkytileError(
-                f"{self._store.url_of(LEDGER)} is damaged ({error}); export to another folder"
+                f"{self.store.url_of(LEDGER)} is damaged ({error}); export to another folder"
             ) from error
 
     def _write_ledger(self, ledger: _Ledger) -> None:
-        self._store.write(LEDGER, msgspec.json.encode(ledger))
+        self.store.write(LEDGER, msgspec.json.encode(ledger))
 
     def _refuse_edited(self, listed: dict[str, Entry]) -> None:
         """A corrected label is somebody's work. Copying a folder changes only the stamps."""
@@ -102,13 +107,21 @@ class Folder:
             for path, held in self._held.items()
             if held and held.stamp != listed[path].stamp
         }
-        contents = map_ahead(self._store.read, touched, self._store.requests_at_once)
+        contents = map_ahead(self.store.read, touched, self.store.requests_at_once)
         for (path, expected), content in zip(touched.items(), contents, strict=True):
             if digest(content) != expected:
                 raise SkytileError(
-                    f"{self._store.url_of(path)} has been changed since it was exported; "
+                    f"{self.store.url_of(path)} has been changed since it was exported; "
                     "move it away or delete it, or export to another folder"
                 )
+
+
+def put_file(store: Store, path: str, data: bytes, held_digest: str | None) -> dict[str, Any]:
+    """A file that is already right is left alone."""
+    new_digest = digest(data)
+    if is_written := new_digest != held_digest:
+        store.write_unsynced(path, data)
+    return {"path": path, "digest": new_digest, "is_written": is_written}
 
 
 def _finished(path: str) -> str:

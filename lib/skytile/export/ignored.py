@@ -3,6 +3,7 @@ in the sources manifest are clipped again."""
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,12 @@ class IgnoredPieces:
                 table = table.take(pc.list_parent_indices(flags).filter(flags.flatten()).unique())
             self._rows |= {name: (table, i) for i, name in enumerate(table["source"].to_pylist())}
         self._finder = lru_cache(_SOURCES_CACHED)(self._new_finder)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_finder": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _finder=lru_cache(_SOURCES_CACHED)(self._new_finder))
 
     def of(self, record: Record) -> Objects:
         """In tile pixels. A sliver is not `ignored`, and a region of no class has category -1."""

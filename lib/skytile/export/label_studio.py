@@ -1,7 +1,7 @@
 """A folder for Label Studio: images, tasks, and the labelling interface that they refer to."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from posixpath import basename, dirname
 from typing import Any
@@ -40,18 +40,17 @@ class LabelStudio(ToolLayout):
         indent(view)
         return tostring(view) + b"\n"
 
-    def add(self, split: str, tiles: Sequence[Copied]) -> None:
-        for tile in tiles:
-            size = tile.record.width, tile.record.height
-            shapes = list(self.shapes_of(tile))
-            self.tags.update(_TAGS[shape.kind] for shape in shapes)
-            results = [_result(number, shape, size) for number, shape in enumerate(shapes)]
-            task: dict[str, Any] = {"data": {"image": self._link(split, tile.name)}}
-            if split != UNLABELLED:
-                task["annotations"] = [{"result": results}]
-            elif self.prelabels:
-                task["predictions"] = [{"model_version": self.prelabels.model, "result": results}]
-            self.tasks.append(msgspec.json.encode(task))
+    def add(self, split: str, tile: Copied) -> None:
+        size = tile.record.width, tile.record.height
+        shapes = list(self.shapes_of(tile))
+        self.tags.update(_TAGS[shape.kind] for shape in shapes)
+        results = [_result(number, shape, size) for number, shape in enumerate(shapes)]
+        task: dict[str, Any] = {"data": {"image": self._link(split, tile.name)}}
+        if split != UNLABELLED:
+            task["annotations"] = [{"result": results}]
+        elif self.prelabels:
+            task["predictions"] = [{"model_version": self.prelabels.model, "result": results}]
+        self.tasks.append(msgspec.json.encode(task))
 
     def _link(self, split: str, name: str) -> str:
         path = self.image_path(split, name)

@@ -10,7 +10,7 @@ import msgspec
 from skytile.core.blob import MemoryBlob
 from skytile.core.errors import SkytileError
 from skytile.core.progress import Progress
-from skytile.dataset.reader import Reader
+from skytile.dataset.reader import PLACE, Reader
 from skytile.dataset.sample import Record, TileObjects
 from skytile.dataset.shards import read_tiles
 from skytile.dataset.snapshot import Shard
@@ -22,7 +22,7 @@ from skytile.geometry.objects import as_xywh
 from skytile.recipe import Recipe
 from skytile.storage import Store
 
-_PLACE = ["key", "shard", "offset", "size", "record_size", "row"]
+_PLACE = ["shard", *PLACE]
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,6 @@ import numpy as np
 
 from skytile.core.arrays import Floats
 from skytile.dataset.shapes import outlines_of, rectangle
-from skytile.export.ignored import IgnoredPieces
 from skytile.export.layout import Copied, Layout
 from skytile.export.shapes import joined
 from skytile.geometry.objects import as_xywh
@@ -36,9 +35,6 @@ class Shape(NamedTuple):
 class ToolLayout(Layout):
     has_regions: bool = False
 
-    def __post_init__(self) -> None:
-        self._ignored = IgnoredPieces(self.data, slivers=True)
-
     @property
     def labels(self) -> list[str]:
         return list(
@@ -64,7 +60,7 @@ class ToolLayout(Layout):
             score = tile.scores[row] if tile.scores else None
             yield Shape(kind, self.classes[objects.category[row]], points, score)
         # Slivers are shown too, or `untile` would find them missing here.
-        pieces = self._ignored.of(tile.record)
+        pieces = self.ignored_pieces.of(tile.record)
         pieces = pieces[~pieces.is_point]
         self.has_regions |= bool(pieces.ignored.any())
         for box, category, is_region in zip(

@@ -1,7 +1,7 @@
 """A YOLO folder: a text file for each tile, and `data.yaml`."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import yaml
@@ -46,9 +46,8 @@ class Yolo(Layout):
         ]
         return "".join(f"{line}\n" for line in lines).encode()
 
-    def add(self, split: str, tiles: Sequence[Copied]) -> None:
-        for tile in tiles:
-            self.slivers += len(tile.record.ignored.bbox) - len(self._regions.of(tile.record))
+    def add(self, split: str, tile: Copied) -> None:
+        self.slivers += len(tile.record.ignored.bbox) - len(self._regions.of(tile.record))
 
     def label_paths(self, split: str, key: str) -> list[str]:
         return [f"labels/{split}/{key}.txt"]
