@@ -51,5 +51,7 @@ def test_it_takes_a_new_flight_and_keeps_its_shards(tmp_path):
     dest, before = folder / "set", skytile.open(FIXTURE / "set")
     skytile.tile(put(folder / "flights", flight("new", 3)), dest)
     assert set(skytile.open(dest).snapshot.shards) > set(before.snapshot.shards)
-    assert source_rows(dest).items() > source_rows(FIXTURE / "set").items()
+    for path, row in source_rows(FIXTURE / "set").items():
+        gained = {"gsd": 1.0516, "altitude": 70} if path.startswith("survey/") else {}
+        assert source_rows(dest)[path] == row | gained
     assert contents(dest).items() > contents(dest, 2).items()

@@ -93,10 +93,8 @@ class _Copier:
         blanked = layout.blanked_image(tile)
         # Labels first, so that a failure never leaves an image that looks like background.
         labels = layout.label_paths(split, tile.key), layout.label_files(split, record)
-        files = [
-            *zip(*labels, strict=False),
-            (layout.image_path(split, name), blanked or tile.data),
-        ]
+        image = layout.image_path(split, name), blanked or tile.data
+        files = [*zip(*labels, strict=False), image]
         return {
             "split": split,
             "name": name,
