@@ -81,6 +81,7 @@ class Pairing:
             self._sort_out(left[folder], held, scopes[folder])
         self.shared.sort()
         self.orphans.sort()
+        self._stems.clear()
 
     def own(self, image: str) -> tuple[str, ...]:
         return self._own.get(image, ())

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
 from skytile import images
-from skytile.core.arrays import Bools, Floats, Ints
+from skytile.core.arrays import Bools, Ints
 from skytile.core.blob import MemoryBlob
 from skytile.core.errors import BadFileError
 from skytile.core.hashing import digest
@@ -30,24 +30,19 @@ from skytile.overlap.homography import single_threaded_blas
 from skytile.pipeline.context import Run
 from skytile.pipeline.scan.listing import open_source
 from skytile.pipeline.split.candidates import Candidates
-from skytile.pipeline.table import in_use, runs_of
+from skytile.pipeline.table import flags, in_use, runs_of, spans_between
 from skytile.sources.source import Source
 from skytile.storage import Entry, Store
 
 _SOURCES_A_FILE = 64
+_KEPT = ("captured_at", "plain", "features", "signatures", "description")
 _DESCRIBED = pa.schema(
     [
-        *map(GRAPH.field, ("captured_at", "plain", "features", "signatures", "description")),
+        *map(GRAPH.field, _KEPT),
         ("checksum", pa.string()),  # of the file
         ("records", pa.list_(pa.binary())),  # its two, in a dry run, which writes no file
     ]
 )
-
-
-class Described(NamedTuple):
-    signatures: Span
-    description: Span  # its record is empty for a source that cannot be described
-    plain: bool
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -55,8 +50,8 @@ class Measured:
     """What the overlap graph knows of each candidate."""
 
     ids: pa.Array
-    described: dict[int, Described]  # by row
-    captured_at: Floats
+    rows: Ints  # the candidates that are described, ascending
+    described: pa.Table  # a row for each of those
     graph: Graph
     unseen: Bools  # No earlier run has described it.
     unmatched: Bools  # Its pairs are yet to be sought.
@@ -64,41 +59,44 @@ class Measured:
 
     @classmethod
     def of(cls, stored: pa.Table, ids: pa.Array) -> Self:
-        rows = overlap.positions_in(stored["id"], ids)
-        kept, rows = stored.drop_columns("pairs").filter(rows >= 0), rows[rows >= 0]
-        captured_at = np.full(len(ids), np.nan)
-        captured_at[rows] = kept["captured_at"].to_numpy()
+        places = overlap.positions_in(ids, stored["id"])
+        rows = np.flatnonzero(places >= 0)
         # What a forgotten source linked must be found again without it.
         graph, bereft = overlap.graph_of(stored, ids)
-        every = np.arange(len(ids))
-        described = dict(zip(rows.tolist(), _described_in(kept), strict=True))
-        return cls(
-            ids, described, captured_at, graph, ~np.isin(every, rows), np.isin(every, bereft)
+        unmatched = np.isin(np.arange(len(ids)), bereft)
+        return cls(ids, rows, stored.select(_KEPT).take(places[rows]), graph, places < 0, unmatched)
+
+    def with_new(self, rows: Ints, found: pa.Table) -> Self:
+        every, unmatched = np.append(self.rows, rows), self.unmatched.copy()
+        unmatched[rows], order = True, np.argsort(every)
+        described = pa.concat_tables([self.described, found.select(_KEPT)]).take(order)
+        held = found.filter(found["records"].is_valid())
+        unwritten = {
+            span: records[at]
+            for at, column in enumerate(("signatures", "description"))
+            for span, records in zip(
+                spans_in(held, column), held["records"].to_pylist(), strict=True
+            )
+        }
+        return replace(
+            self, rows=every[order], described=described, unmatched=unmatched, unwritten=unwritten
         )
 
     @property
     def plain(self) -> Bools:
-        rows = [row for row, each in self.described.items() if each.plain]
-        return np.isin(np.arange(len(self.ids)), rows)
-
-    def numbered(self) -> tuple[Ints, Ints]:
-        """The described rows, and each row's position among them, or -1."""
-        rows, position = np.array(list(self.described), np.int64), np.full(len(self.ids), -1)
-        position[rows] = np.arange(len(rows))
-        return rows, position
+        return np.isin(np.arange(len(self.ids)), self.rows[flags(self.described["plain"])])
 
     def manifests(self) -> Iterator[pa.Table]:
-        (rows, position), described = self.numbered(), self.described.values()
-        columns = {
-            "id": self.ids.take(rows),
-            "captured_at": self.captured_at[rows],
-            "plain": [each.plain for each in described],
-            "features": [each.description.path for each in described],
-            "signatures": [each.signatures[1:] for each in described],
-            "description": [each.description[1:] for each in described],
-        }
-        arrays = {name: pa.array(each, GRAPH.field(name).type) for name, each in columns.items()}
-        return overlap.manifests_of(arrays, self.graph.renumbered(position))
+        position = np.full(len(self.ids), -1)
+        position[self.rows] = np.arange(len(self.rows))
+        columns = {"id": self.ids.take(self.rows)} | {name: self.described[name] for name in _KEPT}
+        return overlap.manifests_of(columns, self.graph.renumbered(position))
+
+
+def spans_in(described: pa.Table, column: str) -> list[Span]:
+    """A record is empty for a source that cannot be described."""
+    places = zip(described["features"].to_pylist(), described[column].to_pylist(), strict=True)
+    return [Span(path, *place) for path, place in places]
 
 
 def read_descriptions(
@@ -120,7 +118,7 @@ def describe(run: Run, sources: pa.Table, candidates: Candidates) -> Measured | 
     )
     new = new[in_use(sources)[candidates.rows[new]]]
     if not len(new):
-        return replace(known, described=dict(sorted(known.described.items())))
+        return known
 
     rows = sources.select(["source", "flight", "size", "stamp", "version", "header"]).take(
         candidates.rows[new]
@@ -131,52 +129,36 @@ def describe(run: Run, sources: pa.Table, candidates: Candidates) -> Measured | 
         found = run.engine.map_in_order(step, _batches(run, rows), len(rows))
     files = found.group_by(["features", "checksum"]).aggregate([]).to_pylist()
     run.files.checksums |= {each["features"]: each["checksum"] for each in files}
-
-    described, captured_at = list(_described_in(found)), known.captured_at.copy()
-    captured_at[new] = found["captured_at"].to_numpy()
-    return replace(
-        known,
-        described=dict(
-            sorted((known.described | dict(zip(new.tolist(), described, strict=True))).items())
-        ),
-        captured_at=captured_at,
-        unmatched=known.unmatched | np.isin(np.arange(len(known.ids)), new),
-        unwritten={
-            span: record
-            for each, records in zip(described, found["records"].to_pylist(), strict=True)
-            for span, record in zip(each[:2], records or (), strict=False)
-        },
-    )
-
-
-def _described_in(rows: pa.Table) -> Iterator[Described]:
-    paths: dict[str, str] = {}  # One string serves all of a file's sources.
-    names = ("features", "signatures", "description", "plain")
-    for path, signatures, description, plain in zip(
-        *(rows[name].to_pylist() for name in names), strict=True
-    ):
-        path = paths.setdefault(path, path)
-        yield Described(Span(path, *signatures), Span(path, *description), plain)
+    return known.with_new(new, found)
 
 
 def _batches(run: Run, rows: pa.Table) -> Iterator[pa.Table]:
-    """Each becomes one file, named by its contents so that a resumed run finds its own work."""
-    batches = [
-        rows[start : min(start + _SOURCES_A_FILE, stop)]
+    """Of whole files. Each is named by its contents, so that a resumed run finds its own work."""
+    starts = [
+        start
         for first, stop in pairwise(runs_of(rows["flight"]).tolist())
         for start in range(first, stop, _SOURCES_A_FILE)
     ]
+    edges = np.array([*starts, len(rows)])
     names = [
         digest(VERSION, *zip(each["source"].to_pylist(), each["version"].to_pylist(), strict=True))
-        for each in batches
+        for each in (rows[start:stop] for start, stop in pairwise(edges))
     ]
-    present = run.dest.list(FEATURES)
-    for batch, path in zip(batches, map(features_path, run.files.reserve(names)), strict=True):
-        batch = batch.append_column("features", pa.repeat(path, len(batch)))
-        yield batch.append_column("may_exist", pa.repeat(path in present, len(batch)))
+    present, paths = run.dest.list(FEATURES), list(map(features_path, run.files.reserve(names)))
+    files = pa.table({"features": paths, "may_exist": [path in present for path in paths]})
+    for start, stop in spans_between(edges, run.engine.batch_size(len(rows))):
+        ours = files.take(edges.searchsorted(np.arange(start, stop), "right") - 1)
+        yield pa.table({n: each[n] for each in (rows[start:stop], ours) for n in each.column_names})
 
 
 def _describe_batch(
+    store: Store, dest: Store, claim: str | None, batch: pa.Table, cores: Cores
+) -> pa.Table:
+    files = (batch[start:stop] for start, stop in pairwise(runs_of(batch["features"])))
+    return pa.concat_tables(_describe_file(store, dest, claim, each, cores) for each in files)
+
+
+def _describe_file(
     store: Store, dest: Store, claim: str | None, batch: pa.Table, cores: Cores
 ) -> pa.Table:
     """The file has every source's signatures, which are read together, and then the rest."""

@@ -1,6 +1,6 @@
 """The step that finds which of the described sources overlap."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
 from functools import partial
 
@@ -19,20 +19,21 @@ from skytile.overlap.poses import within_reach
 from skytile.overlap.search import Pictures, find_pairs
 from skytile.overlap.verification import verify_pairs
 from skytile.pipeline.context import Run
-from skytile.pipeline.describe import Measured, read_descriptions
+from skytile.pipeline.describe import Measured, read_descriptions, spans_in
 from skytile.pipeline.split.candidates import Candidates
+from skytile.pipeline.table import rows_of
 from skytile.storage import Store
 
 _PAIRS_ON_DRIVER = 500  # fewer are verified sooner than a cluster could start on them
 _ENDS = ("first", "second")
-_SPAN = pa.struct({"path": pa.string(), "start": pa.int64(), "stop": pa.int64()})
+_READ_AT_ONCE = 4096  # sources
 
 
 def match(run: Run, candidates: Candidates, measured: Measured | None) -> Measured | None:
     """With the pairs of the new sources. Of a far-off site, nothing is read."""
     if measured is None:
         return None
-    table, (rows, _) = candidates.table, measured.numbered()
+    table, rows = candidates.table, measured.rows
     # `--resplit` seeks every pair again, as a first run would.
     known = Graph.joined([] if run.job.resplit else [measured.graph])
     is_new = measured.unmatched[rows] | run.job.resplit
@@ -41,21 +42,29 @@ def match(run: Run, candidates: Candidates, measured: Measured | None) -> Measur
     near = within_reach(Outlines.of(table.footprints[rows]), is_new)
     rows, position = rows[near], np.full(len(table), -1)
     position[rows] = np.arange(len(rows))
-    described = [measured.described[row] for row in rows.tolist()]
+    described = rows_of(measured.described, near)
     pictures = Pictures(
         [table.paths[row] for row in rows.tolist()],
-        measured.captured_at[rows],
+        described["captured_at"].to_numpy(),
         table.footprints[rows],
-        read_descriptions(run.dest, measured.unwritten, [each.signatures for each in described]),
+        [
+            record
+            for batch in described.to_batches(_READ_AT_ONCE)
+            for record in read_descriptions(
+                run.dest, measured.unwritten, spans_in(batch, "signatures")
+            )
+        ],
         is_new[near],
     )
-    verify = partial(_verify, run, [each.description for each in described], measured.unwritten)
+    verify = partial(
+        _verify, run, described.select(["features", "description"]), measured.unwritten
+    )
     with single_threaded_blas():
         found = find_pairs(pictures, known.renumbered(position), verify)
     return replace(measured, graph=Graph.joined([known, found.renumbered(rows)]).ordered())
 
 
-def _verify(run: Run, spans: Sequence[Span], unwritten: Mapping[Span, bytes], pairs: Ints) -> Graph:
+def _verify(run: Run, described: pa.Table, unwritten: Mapping[Span, bytes], pairs: Ints) -> Graph:
     if not len(pairs):
         return Graph.joined([])
     engine = run.engine
@@ -63,7 +72,7 @@ def _verify(run: Run, spans: Sequence[Span], unwritten: Mapping[Span, bytes], pa
         engine = LocalEngine(1, silent)
     step = Step("match", "Matching", partial(_verify_batch, run.dest, unwritten), "pairs")
     found = engine.map_in_order(
-        step, _batches(pairs, spans, engine.batch_size(len(pairs))), len(pairs)
+        step, _batches(pairs, described, engine.batch_size(len(pairs))), len(pairs)
     )
     found, blank = found.drop_null().combine_chunks(), Graph.joined([])
     columns = {each.name: getattr(blank, each.name) for each in fields(Graph)}
@@ -77,14 +86,11 @@ def _verify(run: Run, spans: Sequence[Span], unwritten: Mapping[Span, bytes], pa
     )
 
 
-def _batches(pairs: Ints, spans: Sequence[Span], size: int) -> Iterator[pa.Table]:
+def _batches(pairs: Ints, described: pa.Table, size: int) -> Iterator[pa.Table]:
+    places = described.to_struct_array().combine_chunks()
     for start in range(0, len(pairs), size):
-        ends = dict(zip(_ENDS, pairs[start : start + size].T.tolist(), strict=True))
-        places = {
-            f"{end}_span": pa.array([spans[row] for row in rows], _SPAN)
-            for end, rows in ends.items()
-        }
-        yield pa.table(ends | places)
+        ends = dict(zip(_ENDS, pairs[start : start + size].T, strict=True))
+        yield pa.table(ends | {f"{end}_place": places.take(rows) for end, rows in ends.items()})
 
 
 def _verify_batch(
@@ -92,9 +98,9 @@ def _verify_batch(
 ) -> pa.Table:
     """A row of the graph for each pair that overlaps, and a row of nulls for each that does not."""
     spans = {
-        row: Span(**span)
+        row: Span(at["features"], *at["description"])
         for end in _ENDS
-        for row, span in zip(batch[end].to_pylist(), batch[f"{end}_span"].to_pylist(), strict=True)
+        for row, at in zip(batch[end].to_pylist(), batch[f"{end}_place"].to_pylist(), strict=True)
     }
     records = zip(spans, read_descriptions(dest, unwritten, list(spans.values())), strict=True)
     descriptions = {row: Description.from_bytes(record) for row, record in records if record}

@@ -37,7 +37,7 @@ def attempt(run: Run) -> Outcome:
     # probe: headers and labels
     sources = probe(run, sources, listing, labels)
     inventory = take_inventory(sources, listing, labels, run.history)
-    del listing, labels
+    del listing, labels  # which were most of the memory
     guard(run, sources, inventory)
     departed = run.history.departed(sources)
     sources = deduplicate(run, forget_splits(run, sources), departed)

@@ -4,7 +4,8 @@ It has the columns of the sources manifest. Headers and labels are filled in onl
 that a run reworks, so that one new flight does not load them all.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from skytile.core.arrays import Bools, Ints
 from skytile.dataset.source_rows import SOURCES
 from skytile.sources.source import OUT_OF_USE
 
+_NULLS_A_CHUNK = 8192
 TABLE = pa.schema(
     [
         # A flight's sources share one class list, which may have thousands of names.
@@ -35,8 +37,15 @@ def table_from(columns: pa.Table | Mapping[str, Any], schema: pa.Schema = TABLE)
     """The columns that are not given are null."""
     given = columns if isinstance(columns, pa.Table) else pa.table(dict(columns))
     held = set(given.column_names)
-    arrays = [given[f.name] if f.name in held else pa.nulls(len(given), f.type) for f in schema]
+    arrays = [given[f.name] if f.name in held else _nulls(len(given), f.type) for f in schema]
     return pa.table(arrays, schema)
+
+
+def _nulls(count: int, kind: pa.DataType) -> pa.ChunkedArray:
+    """One chunk over and over, as even a null takes some bytes."""
+    chunk = pa.nulls(min(count, _NULLS_A_CHUNK), kind)
+    starts = range(0, max(count, 1), _NULLS_A_CHUNK)
+    return pa.chunked_array([chunk[: count - start] for start in starts], kind)
 
 
 def with_columns(
@@ -105,3 +114,9 @@ def runs_of(column: pa.ChunkedArray) -> Ints:
     """Where each run of equal values starts, and then the end."""
     changes = flags(pc.not_equal(column[1:], column[:-1])) if len(column) > 1 else np.zeros(0, bool)
     return np.unique([0, *(np.flatnonzero(changes) + 1), len(column)])
+
+
+def spans_between(edges: Ints, rows: int) -> Iterator[tuple[int, int]]:
+    """Starts and stops about every so many rows, each of them at one of the edges."""
+    cuts = np.unique(edges[np.searchsorted(edges, [*range(0, edges[-1], rows), edges[-1]])])
+    return pairwise(cuts.tolist())

@@ -2,13 +2,12 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, pairwise
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from skytile.core.arrays import Ints
 from skytile.core.hashing import digest
 from skytile.dataset.sample import Dropped
 from skytile.dataset.source_rows import LABEL_COLUMNS, sources_of
@@ -17,7 +16,7 @@ from skytile.pipeline.context import Run
 from skytile.pipeline.plan.flight import Plan, plan_flight
 from skytile.pipeline.plan.part_rows import PART, part_columns
 from skytile.pipeline.plan.parts import Part, in_shard_order, pack
-from skytile.pipeline.table import TABLE, runs_of
+from skytile.pipeline.table import TABLE, runs_of, spans_between
 from skytile.recipe import Recipe
 from skytile.sources.source import Source
 
@@ -156,6 +155,4 @@ def plan(run: Run, sources: pa.Table, planner: Planner) -> pa.Table:
 
 def whole_flights(sources: pa.Table, rows: int) -> Iterator[tuple[int, int]]:
     """Starts and stops that divide the table between flights, about every so many rows."""
-    edges: Ints = runs_of(sources["flight"])
-    cuts = np.unique(edges[np.searchsorted(edges, [*range(0, len(sources), rows), len(sources)])])
-    return pairwise(cuts.tolist())
+    return spans_between(runs_of(sources["flight"]), rows)

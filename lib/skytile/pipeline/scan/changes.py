@@ -32,12 +32,13 @@ def list_sources(run: Run, listing: Listing, labels: LabelFiles) -> pa.Table:
         "flight": pa.array(map(flight_of, new), pa.string()),
     }
 
-    tables = [
-        table_from(each, before.schema) for each in (before.filter(waiting | ~is_gone), added)
-    ]
-    sources = table_from(
-        pa.concat_tables(tables).sort_by([("flight", "ascending"), ("source", "ascending")])
-    )
+    order = [("flight", "ascending"), ("source", "ascending")]
+    # Sorting fills in every column, which a first run need not do.
+    sources = pa.table(added).sort_by(order)
+    if len(before):
+        tables = [before.filter(waiting | ~is_gone), table_from(sources, before.schema)]
+        sources = pa.concat_tables(tables).sort_by(order)
+    sources = table_from(sources)
     is_stale = is_among(sources["source"], stale)
     sources = with_columns(
         sources, {"stale": is_stale, "in_flux": is_among(sources["source"], in_flux)}

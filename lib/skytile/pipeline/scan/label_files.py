@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
 
 from msgspec import structs
 
@@ -51,8 +50,9 @@ class LabelFiles:
         self._label_sidecars = {fold(path): path for path in listing.label_sidecars}
         self._read: dict[str, ParsedFile] = {}
         self._catalogue: LabelIndex | None = None
-        self._shared_stamp = cache(self._stamp_of_shared)
-        self._images_stamp = cache(self._stamp_of_images)
+        # Not `functools.cache`, whose cycle would keep the whole listing alive through the run.
+        self._shared_stamps: dict[tuple[str, ...], str] = {}
+        self._images_stamps: dict[Place, str] = {}
         self.pairing = Pairing(
             list(listing.images),
             list(listing.label_files),
@@ -110,10 +110,13 @@ class LabelFiles:
             return False
         return not file.images or file.images == self._images_stamp(self.pairing.scope(path))
 
-    def _stamp_of_images(self, scope: Place) -> str:
-        folders = self.pairing.folders_under(scope)
-        images = ("\0".join(self.pairing.images[folder]) for folder in folders)
-        return digest(*images, *self.pairing.videos_under(scope), sorted(self._listing.waiting))
+    def _images_stamp(self, scope: Place) -> str:
+        if scope not in self._images_stamps:
+            folders = self.pairing.folders_under(scope)
+            images = ("\0".join(self.pairing.images[folder]) for folder in folders)
+            videos, waiting = self.pairing.videos_under(scope), sorted(self._listing.waiting)
+            self._images_stamps[scope] = digest(*images, *videos, waiting)
+        return self._images_stamps[scope]
 
     def _shared_for(self, images: Iterable[str]) -> list[str]:
         return sorted(set().union(*set(map(self.pairing.shared_for, images))))
@@ -182,9 +185,11 @@ class LabelFiles:
         sidecars = [self._listing.sidecars[path].stamp for path in beside]
         return digest(f"{self._shared_stamp(self.pairing.shared_for(image))}{own}{sidecars}")
 
-    def _stamp_of_shared(self, paths: tuple[str, ...]) -> str:
-        stamps = [(path, self.shared[path].stamp) for path in paths if self.shared[path].has_labels]
-        return digest(self._settings, stamps)
+    def _shared_stamp(self, paths: tuple[str, ...]) -> str:
+        if paths not in self._shared_stamps:
+            stamps = [(p, self.shared[p].stamp) for p in paths if self.shared[p].has_labels]
+            self._shared_stamps[paths] = digest(self._settings, stamps)
+        return self._shared_stamps[paths]
 
     def may_match_anew(self, image: str) -> bool:
         """Whether `LabelIndex.stamp` may have changed for it."""

@@ -65,7 +65,7 @@ def _by_ground(run: Run, table: Table, measured: Measured) -> tuple[Table, Overl
     result = split_by_ground(table, measured.graph, run.recipe)
     unchecked = np.flatnonzero(result.unchecked).tolist()
     overlap = Overlap(
-        features=tuple(sorted({each.description.path for each in measured.described.values()})),
+        features=tuple(sorted(measured.described["features"].unique().to_pylist())),
         graph=tuple(
             run.files.write_manifest(each, graph_manifest_path) for each in measured.manifests()
         ),
