@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -17,12 +17,17 @@ _MOST_STEP = 3  # of a counter, in names that differ in a time of day too
 
 def natural_order(paths: Sequence[str]) -> tuple[Ints, Bools]:
     """The rows, with frame_30 before frame_100, and which go on counting from the one before."""
-    names = (originals or path for originals, path in zip(_originals(paths), paths, strict=True))
-    parts = [_NUMBER.split(name.rpartition(".")[0] or name) for name in names]
-    keys = [[part.zfill(18) if at % 2 else part for at, part in enumerate(each)] for each in parts]
-    order = sorted(range(len(paths)), key=keys.__getitem__)
-    follows = [_follows(parts[a], parts[b]) for a, b in pairwise(order)]
+    names = (original or path for original, path in zip(_originals(paths), paths, strict=True))
+    stems = [name.rpartition(".")[0] or name for name in names]
+    order = sorted(range(len(stems)), key=lambda row: _NUMBER.sub(_padded, stems[row]))
+    parts = (_NUMBER.split(stems[row]) for row in order)
+    follows = list(starmap(_follows, pairwise(parts)))
     return np.array(order, np.int64), np.array([False, *follows][: len(order)], bool)
+
+
+def _padded(number: re.Match[str]) -> str:
+    """The NUL puts a number before any text in its place."""
+    return f"\0{number[0]:0>18}"
 
 
 def _follows(before: list[str], after: list[str]) -> bool:
