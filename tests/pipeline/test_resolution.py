@@ -11,7 +11,7 @@ from rasterio.warp import transform
 import skytile
 from skytile import images
 from skytile.core.errors import UsageError
-from skytile.dataset.ground_columns import tile_columns
+from skytile.dataset.ground_columns import corners_of, tile_columns
 from skytile.dataset.sample import Record
 from skytile.recipe import Recipe
 from skytile.sources.gsd import gsd_of
@@ -100,10 +100,11 @@ def test_an_oblique_frame_is_measured_at_its_centre():
 
     assert [gsd_of(looking(pitch)) for pitch in (-90, -30, -150, -5)] == [0.05, 0.1, 0.1, None]
     centre = [Record("a", "", 250, 150, 100, 100, 1, None, None)]
-    columns = tile_columns(looking(-45), centre)
+    headers = looking(-45), looking(-90, heading=None)
+    columns, unturned = map(tile_columns, headers, corners_of(headers), [centre] * 2)
     assert columns["longitude"] == pytest.approx([8 + 60 / 111_320], abs=1e-7)
     assert columns["latitude"] == pytest.approx([0], abs=1e-7)
-    assert tile_columns(looking(-90, heading=None), centre)["latitude"] == [None]
+    assert unturned["latitude"] == [None]
 
 
 @pytest.mark.parametrize("setting", [{"gsd": "2"}, {"source_gsd": "0cm"}, {"video_every": "30"}])

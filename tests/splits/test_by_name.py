@@ -101,3 +101,10 @@ def test_flights_added_one_by_one_stay_whole_and_approach_the_shares():
 def test_too_few_units_are_explained():
     _, [remark] = split(flights(9), split_by="flight")
     assert remark.startswith("Everything is in train")
+
+
+@pytest.mark.parametrize(("seed", "val", "test"), [(0, "h", "e"), (1, "i", "c")])
+def test_flights_are_dealt_by_their_names_as_in_version_0_2(seed, val, test):
+    sources, _ = split([labelled(f"{f}/0.png") for f in "abcdefghij"], split_by="flight", seed=seed)
+    held_out = {each.split: each.flight for each in sources if each.split != "train"}
+    assert held_out == {"val": val, "test": test}

@@ -186,6 +186,7 @@ def split(sources, settled=(), **settings):
     table = Table(
         paths=[each.path for each in every],
         flights=by_key(each.flight for each in every),
+        flight_names=[each.flight for each in every],
         sizes=np.array([each.header.size if each.header else (1, 1) for each in every]),
         footprints=footprints_of([each.header for each in every], recipe.footprint),
         splits=before,

@@ -30,13 +30,15 @@ def capture_of(header: Header | None) -> dict[str, Any]:
     }
 
 
-def tile_columns(header: Header | None, records: Sequence[Record]) -> dict[str, list[Any]]:
+def tile_columns(
+    header: Header, corners: Floats | None, records: Sequence[Record]
+) -> dict[str, list[Any]]:
     """For tiles of one source. A tile's position is that of its centre."""
     known = capture_of(header) | dict.fromkeys(POSITION)
     columns = {name: [value] * len(records) for name, value in known.items()}
-    if header and (gsd := known["gsd"]):
+    if gsd := known["gsd"]:
         columns["gsd"] = [float(f"{gsd / record.scale:.5g}") for record in records]
-    if header and records and (corners := _corners(header)) is not None:
+    if records and corners is not None:
         centres = [(each.x + each.width / 2, each.y + each.height / 2) for each in records]
         sizes = [scaled_size(header.size, each.scale) for each in records]
         longitude, latitude = _within(corners, np.divide(centres, sizes)).T
@@ -45,15 +47,14 @@ def tile_columns(header: Header | None, records: Sequence[Record]) -> dict[str, 
     return columns
 
 
-def _corners(header: Header) -> Floats | None:
-    """(4, 2) longitude and latitude, clockwise from the top left, if the header places them."""
-    if not (header.georeference or header.geotag):
-        return None
+def corners_of(headers: Sequence[Header]) -> list[Floats | None]:
+    """(4, 2) longitude and latitude, clockwise from the top left, where a header places them."""
     from skytile.overlap.footprints import CORNERS, KIND, PLACED, PLANE, RASTER, footprints_of
 
-    [footprint] = footprints_of([header])
-    is_placed = footprint[KIND] in (RASTER, PLACED) and not footprint[PLANE]
-    return footprint[CORNERS].reshape(4, 2) if is_placed else None
+    return [
+        each[CORNERS].reshape(4, 2) if each[KIND] in (RASTER, PLACED) and not each[PLANE] else None
+        for each in footprints_of(headers)
+    ]
 
 
 def _within(corners: Floats, unit: Floats) -> Floats:

@@ -43,8 +43,9 @@ def split_by_name(table: Table, recipe: Recipe) -> tuple[Table, list[str]]:
 
 
 def _units(table: Table, split_by: str) -> list[str | None]:
-    if split_by in ("image", "flight"):
-        flights = table.flights.tolist() if split_by == "flight" else range(len(table))
-        return [table.paths[row] for row in flights]
+    if split_by == "image":
+        return list(table.paths)
+    if split_by == "flight":
+        return [table.flight_names[flight] for flight in table.flights.tolist()]
     search = re.compile(split_by).search
     return [match[1] if (match := search(path)) else None for path in table.paths]

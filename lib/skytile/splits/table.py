@@ -22,7 +22,8 @@ class Table:
     """A row for each source that needs a split, has one, or has left and still holds its ground."""
 
     paths: Sequence[str]
-    flights: Ints  # as groups
+    flights: Ints  # positions in `flight_names`
+    flight_names: Sequence[str]
     sizes: Ints  # (n, 2) pixels
     footprints: Floats
     splits: Ints  # NO_SPLIT for those to be drawn, which are called loose

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skytile.core.arrays import Bools, Floats, Ints
-from skytile.core.groups import by_key
 from skytile.dataset.overlap import ids_of, positions_in
 from skytile.dataset.source_rows import decode_header
 from skytile.geometry.grid import Grid
@@ -125,10 +124,11 @@ def _table_of(rows: pa.Table) -> Table:
     stated = pc.list_flatten(rows["footprint"]).to_numpy().reshape(-1, FOOTPRINT_LENGTH)
     footprints[rows["footprint"].is_valid().to_numpy()] = stated
     sizes = np.column_stack([rows[side].fill_null(1) for side in ("width", "height")])
-    nowhere = np.zeros(len(rows), bool)
+    nowhere, flights = np.zeros(len(rows), bool), rows["flight"].unique()
     return Table(
         paths=rows["source"].to_pylist(),
-        flights=by_key(rows["flight"].to_pylist()),
+        flights=positions_in(rows["flight"], flights),
+        flight_names=flights.to_pylist(),
         sizes=sizes.astype(np.int64),
         footprints=footprints,
         splits=_numbers(rows, "drawn_split"),

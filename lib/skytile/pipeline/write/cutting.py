@@ -3,18 +3,19 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from itertools import groupby, pairwise
 
 import msgspec
 import pyarrow as pa
 
 from skytile import images
+from skytile.core.arrays import Floats
 from skytile.core.blob import Blob, MemoryBlob
 from skytile.core.errors import BadFileError, MissingFileError
 from skytile.core.threads import map_ahead
 from skytile.dataset.columns import NO_COLUMNS, columns_of
-from skytile.dataset.ground_columns import tile_columns
+from skytile.dataset.ground_columns import corners_of, tile_columns
 from skytile.dataset.layout import name_in, shard_path, tiles_manifest_path
 from skytile.dataset.new_files import check_claim
 from skytile.dataset.sample import Dropped, Sample
@@ -130,19 +131,19 @@ class ShardCutter:
         # The parts that share one reading of a source
         runs = groupby(parts, lambda part: part.id if part.header.windowed else part.source.path)
         reads = [list(run) for _, run in runs]
-        for read, cut in zip(
-            reads, map_ahead(partial(self._cut_or_fail, cores), reads, ahead), strict=True
-        ):
+        work = zip(reads, corners_of([read[0].header for read in reads]), strict=True)
+        cuts = map_ahead(lambda each: self._cut_or_fail(cores, *each), work, ahead)
+        for read, cut in zip(reads, cuts, strict=True):
             yield cut
             cores.finished(len(read))
 
-    def _cut_or_fail(self, cores: Cores, parts: Sequence[Part]) -> Cut:
+    def _cut_or_fail(self, cores: Cores, parts: Sequence[Part], corners: Floats | None) -> Cut:
         try:
-            return self._cut(cores, parts)
+            return self._cut(cores, parts, corners)
         except BadFileError as error:
             return Cut(parts[0].source, failure=f"{parts[0].source.path}: {error}")
 
-    def _cut(self, cores: Cores, parts: Sequence[Part]) -> Cut:
+    def _cut(self, cores: Cores, parts: Sequence[Part], corners: Floats | None) -> Cut:
         source, header = parts[0].source, parts[0].header
         blob: Blob = open_source(self.source, source.path, Entry(source.size, source.stamp))
         checksum = None
@@ -157,7 +158,7 @@ class ShardCutter:
             labelled = {position for position, record in enumerate(records) if record.objects.id}
             with cores.computing(images.working_bytes(header, part.scale)):
                 tiles = images.cut(blob, header, part.windows, part.scale, encoding, labelled)
-            places = zip(*tile_columns(header, records).values(), strict=True)
+            places = zip(*tile_columns(header, corners, records).values(), strict=True)
             for window, (key, record, tile, ground) in enumerate(
                 zip(keys_of(part), records, tiles, places, strict=True)
             ):
