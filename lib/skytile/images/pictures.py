@@ -86,6 +86,14 @@ def upright(stored: Pixels, orientation: int) -> Pixels:
     ]
 
 
+def contiguous(pixels: Pixels) -> Pixels:
+    """A turned view is copied pixel by pixel, which is much quicker than sample by sample."""
+    if pixels.strides[2] != pixels.itemsize:
+        return np.ascontiguousarray(pixels)
+    whole = pixels.view(np.dtype((np.void, pixels.shape[2] * pixels.itemsize)))
+    return np.ascontiguousarray(whole).view(pixels.dtype)
+
+
 def upright_header(stored: Header, exif: Exif, xmp: bytes) -> Header:
     """Complete the header of the pixels as stored with what the camera noted."""
     within_limits(stored)

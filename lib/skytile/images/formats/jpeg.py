@@ -20,6 +20,7 @@ from skytile.images.pictures import (
     DecodedPicture,
     Patch,
     Pixels,
+    contiguous,
     decoded_picture,
     upright_header,
 )
@@ -74,7 +75,7 @@ def encode(pixels: Pixels, quality: int, profile: bytes) -> bytes:
         raise BadFileError(f"a JPEG is at most {MAX_SIDE_PX} px a side; use --codec png")
     space, sampling = ("GRAY", "Gray") if pixels.shape[2] == 1 else ("RGB", "420")
     if pixels.strides[1:] != (pixels.shape[2], 1) or pixels.strides[0] < 0:
-        pixels = pixels.copy()
+        pixels = contiguous(pixels)
     data: bytes = simplejpeg.encode_jpeg(pixels, quality, space, sampling, fastdct=False)
     parts = [profile[at : at + _ICC_PART_BYTES] for at in range(0, len(profile), _ICC_PART_BYTES)]
     if not 0 < len(parts) < 256:

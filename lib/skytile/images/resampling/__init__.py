@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from skytile.core.arrays import Floats, Ints
-from skytile.images.pictures import BandInfo, Patch, Picture, Pixels
+from skytile.images.pictures import BandInfo, Patch, Picture, Pixels, contiguous
 
 BATCH_BYTES = 96 << 20  # of source pixels held at once
 PIECE_BYTES = 8 << 20  # of source pixels resampled at once, as floats take several times more
@@ -34,7 +34,8 @@ def patches(picture: Picture, xywh: Ints, size: tuple[int, int]) -> Iterator[Pat
             for source, (across, down) in zip(islice(sources, len(pieces)), pieces, strict=True)
         ]
         masks = [part.valid for part in parts if part.valid is not None]
-        yield Patch(np.vstack([part.pixels for part in parts]), np.vstack(masks) if masks else None)
+        pixels = np.vstack([part.pixels for part in parts]) if parts[1:] else parts[0].pixels
+        yield Patch(pixels, np.vstack(masks) if masks else None)
 
 
 def _read_in_batches(picture: Picture, xyxy: Ints) -> Iterator[Patch]:
@@ -49,7 +50,7 @@ class _Taps:
 
     start: int
     stop: int
-    indices: Ints  # (taps, new pixels), counted from start
+    indices: Ints  # (new pixels, taps), counted from start
     weights: Floats
 
     @classmethod
@@ -63,7 +64,8 @@ class _Taps:
         indices = low.astype(np.int64) + np.arange(count)[:, None]
         shares = (np.minimum(indices + 1, high) - np.maximum(indices, low)).clip(0)
         start, end = int(low[0]), math.ceil(high[-1])
-        return cls(start, end, np.minimum(indices, end - 1) - start, shares / (high - low))
+        indices, weights = np.minimum(indices, end - 1) - start, shares / (high - low)
+        return cls(start, end, indices.T.copy(), weights.T.copy())
 
 
 def _pieces(picture: Picture, xyxy: list[int], size: tuple[int, int]) -> list[tuple[_Taps, _Taps]]:
@@ -80,29 +82,30 @@ def _pieces(picture: Picture, xyxy: list[int], size: tuple[int, int]) -> list[tu
 def _resample(source: Patch, across: _Taps, down: _Taps, band_info: BandInfo) -> Patch:
     pixels, valid = source
     if valid is None or valid.all():
-        means = _average(pixels, across, down)
+        means = _average(pixels, across, down, rounded=True)
         valid = None if valid is None else np.ones(means.shape[:2], bool)
     else:  # no-data such as -9999 must not bleed into its neighbours
-        cover = _average(valid[..., None], across, down)
+        cover = _average(valid[..., None].view(np.uint8), across, down)
         means = _average(np.where(valid[..., None], pixels, 0), across, down)
         colours = means[..., :-1] if band_info.alpha else means
         np.divide(colours, cover, out=colours, where=cover > 0)
         valid = cover[..., 0] > 0
         colours[~valid] = band_info.nodata or 0
-    if pixels.dtype.kind != "f":
-        np.rint(means, out=means)
-    return Patch(means.astype(pixels.dtype), valid)
+        if pixels.dtype.kind != "f":
+            np.rint(means, out=means)
+    return Patch(means.astype(pixels.dtype, copy=False), valid)
 
 
-def _average(pixels: Pixels, across: _Taps, down: _Taps) -> Pixels:
+def _average(pixels: Pixels, across: _Taps, down: _Taps, *, rounded: bool = False) -> Pixels:
+    """Floats, unless they are `rounded` to the pixels' own whole numbers."""
+    from skytile.images.resampling.averaging import BANDS_AT_ONCE, average
+
     exact = np.result_type(pixels.dtype, np.float32)
-    bands = pixels.shape[2]
-    with np.errstate(invalid="ignore", over="ignore"):  # floats may be infinite
-        rows = np.zeros((down.indices.shape[1], pixels.shape[1], bands), exact)
-        for indices, weights in zip(down.indices, down.weights.astype(exact), strict=True):
-            rows += pixels[indices] * weights[:, None, None]
-        means = np.zeros((len(rows), across.indices.shape[1], bands), exact)
-        for indices, weights in zip(across.indices, across.weights.astype(exact), strict=True):
-            # A weight for every sample lets NumPy run along whole rows.
-            means += rows.take(indices, axis=1) * weights[:, None].repeat(bands, axis=1)
+    pixels = contiguous(pixels.astype(exact, copy=False) if pixels.dtype.kind == "f" else pixels)
+    shape = len(down.indices), len(across.indices), pixels.shape[2]
+    means = np.empty(shape, pixels.dtype if rounded else exact)
+    columns = np.zeros(pixels[0].size + BANDS_AT_ONCE, exact)
+    line = np.zeros((shape[1] + BANDS_AT_ONCE, shape[2]), exact)
+    places = across.indices * shape[2], across.weights.astype(exact)
+    average(pixels, places, (down.indices, down.weights.astype(exact)), columns, line, means)
     return means
