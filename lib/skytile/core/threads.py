@@ -1,7 +1,6 @@
 """Overlapping work on threads, with a bound on what is held."""
 
 import os
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,8 +10,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _MOST_THREADS = 256
-_WAITING_THREADS = 32
-_NOTICEABLE_WAIT_S = 0.02
 
 
 def usable_cores() -> int:
@@ -40,15 +37,3 @@ def map_ahead(
             yield started.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def map_when_waiting(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """For work in Python itself. Threads halve its speed on a quick disk, by fighting over the
-    interpreter's lock, so they start only once storage proves to be what it waits for."""
-    rest = iter(items)
-    began, began_computing = time.perf_counter(), time.thread_time()
-    for item in rest:
-        yield function(item)
-        computing = time.thread_time() - began_computing
-        if time.perf_counter() - began > 3 * computing + _NOTICEABLE_WAIT_S:
-            yield from map_ahead(function, rest, _WAITING_THREADS)

@@ -45,6 +45,12 @@ class Store(ABC):
     url: str  # free of credentials, so it may be shown and recorded
     # How many requests to keep in flight, so that waiting for one does not idle a core.
     requests_at_once = 1
+
+    @property
+    def small_reads_at_once(self) -> int:
+        """Of headers and label files. On a disk, threads would only fight over the GIL."""
+        return 1 if self.requests_at_once == 1 else 2 * self.requests_at_once
+
     advice_if_empty = "check its spelling"
     is_disposable = False  # What is written may go to a place that does not last.
 

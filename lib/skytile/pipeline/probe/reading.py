@@ -14,7 +14,7 @@ from skytile import images
 from skytile.core.arrays import Bools
 from skytile.core.errors import BadFileError
 from skytile.core.hashing import digest
-from skytile.core.threads import map_when_waiting
+from skytile.core.threads import map_ahead
 from skytile.dataset.shards import checksum_of
 from skytile.dataset.source_rows import (
     decode_header,
@@ -119,7 +119,8 @@ def _batches(
 def _probe_batch(store: Store, label_store: Store, batch: pa.Table, cores: Cores) -> pa.Table:
     requests: list[Request] = pickle.loads(batch["requests"][0].as_py())
     work = zip(batch.drop_columns("requests").to_pylist(), requests, strict=True)
-    results = cores.counted(map_when_waiting(partial(_probe_one, store, label_store), work))
+    at_once = max(store.small_reads_at_once, label_store.small_reads_at_once)
+    results = cores.counted(map_ahead(partial(_probe_one, store, label_store), work, at_once))
     pictures, findings = [each[0] for each in results], [each[1] for each in results]
     columns = {
         "size": batch["size"],

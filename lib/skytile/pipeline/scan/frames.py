@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skytile.core.errors import BadFileError, SkytileError
-from skytile.core.threads import map_when_waiting
+from skytile.core.threads import map_ahead
 from skytile.images.video import index_of
 from skytile.labels import flight_of
 from skytile.pipeline.scan.label_files import LabelFiles
@@ -66,7 +66,8 @@ def sampled_frames(
             return [0]
         return index.sampled(every_s) + [index.sound] * (index.sound < len(index.pts))
 
-    return dict(zip(videos, map_when_waiting(sampled, videos), strict=True))
+    found = map_ahead(sampled, videos, listing.store.small_reads_at_once)
+    return dict(zip(videos, found, strict=True))
 
 
 def with_frames(listing: Listing, frames: Mapping[str, Collection[int]]) -> Listing:

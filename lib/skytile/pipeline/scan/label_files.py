@@ -8,7 +8,7 @@ from msgspec import structs
 from skytile.core.errors import BadFileError
 from skytile.core.hashing import digest
 from skytile.core.text import first_few
-from skytile.core.threads import map_when_waiting
+from skytile.core.threads import map_ahead
 from skytile.dataset.snapshot import SharedFile
 from skytile.labels import (
     LabelFile,
@@ -45,6 +45,7 @@ def label_blob(store: Store, path: str, entry: Entry) -> StoredBlob:
 class LabelFiles:
     def __init__(self, listing: Listing, recipe: Recipe, known: Mapping[str, SharedFile]) -> None:
         self._listing = listing
+        self._at_once = max(s.small_reads_at_once for s in (listing.store, listing.label_store))
         self._options = ReadOptions.of(recipe)
         self._settings = digest(recipe.labels is None, repr(self._options), reader_version())[:12]
         self._label_sidecars = {fold(path): path for path in listing.label_sidecars}
@@ -150,7 +151,7 @@ class LabelFiles:
             except BadFileError as error:
                 return ParsedFile(path, problem=str(error))
 
-        for path, file in zip(paths, map_when_waiting(read, paths), strict=True):
+        for path, file in zip(paths, map_ahead(read, paths, self._at_once), strict=True):
             if file is None:
                 notices = () if is_document(path) else (notice(path, NO_LABELS, "other"),)
                 if path in self.pairing.perhaps_shared:
@@ -170,7 +171,7 @@ class LabelFiles:
             except BadFileError as error:
                 return notice(path, str(error), "labels")
 
-        for each in map_when_waiting(explain, orphans):
+        for each in map_ahead(explain, orphans, self._at_once):
             stamp = self._stamp_of(each.path, as_orphan=True)
             self.shared[each.path] = SharedFile(stamp, each.kind == "labels", notices=(each,))
 
@@ -203,7 +204,7 @@ class LabelFiles:
         index = self._catalogue
         beside = (each for each in images if self._world_files(each) and each not in index.worlds)
         placed = [image for image in beside if self._options.gsd or index.has_layer(image)]
-        index.worlds.update(zip(placed, map_when_waiting(self._world, placed), strict=True))
+        index.worlds.update(zip(placed, map_ahead(self._world, placed, self._at_once), strict=True))
         return index
 
     def close(self) -> None:
