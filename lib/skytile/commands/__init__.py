@@ -24,6 +24,7 @@ JOBS = (
     "train",
     "predict",
     "evaluate",
+    "demo",
 )
 
 
