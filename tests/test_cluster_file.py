@@ -29,7 +29,7 @@ from ray.scripts.scripts import start as ray_start
 
 from support.flights import ROOT
 
-pytestmark = pytest.mark.timeout(90)  # Ray waits for ever for some failures
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(90)]  # Ray waits for ever for some failures
 
 CLUSTER = yaml.safe_load((ROOT / "cluster.yaml").read_text())
 CUTTERS = [name for name in CLUSTER["available_node_types"] if name.startswith("cutters")]

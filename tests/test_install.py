@@ -10,9 +10,12 @@ import pytest
 
 from support.flights import ROOT
 
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("SKYTILE_TEST_INSTALL"), reason="SKYTILE_TEST_INSTALL is not set"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not os.environ.get("SKYTILE_TEST_INSTALL"), reason="SKYTILE_TEST_INSTALL is not set"
+    ),
+]
 
 
 def run(*command, **options):

@@ -194,7 +194,7 @@ def _with_keywords(settings: Mapping[str, Setting]) -> Callable[[F], F]:
     return describe
 
 
-@_with_keywords(SETTINGS)
+@_with_keywords({("steps" if name == "step" else name): each for name, each in SETTINGS.items()})
 def tile(source: Location, dest: Location, *, progress: bool = False, **settings: Any) -> "Outcome":
     """Bring `dest` up to date with `source`. Keywords are the flags of `skytile tile`.
 

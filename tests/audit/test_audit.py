@@ -16,6 +16,8 @@ from support.flights import run_job
 from support.leaks import TrueGeometry, judge, tile_drawn
 from support.surveys import survey, texture, write
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"frames": 30, "size": (400, 300), "ground": "generated"}
 # Ten frames at a time, so that only a part of val and test leaks.
 BY_TENS = {"split_by": r"DJI_00(\d)", "split": "train=0.4,val=0.3,test=0.3"}

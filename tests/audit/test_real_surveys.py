@@ -5,6 +5,8 @@ import pytest
 from skytile.audit import audit
 from support.leaks import Sift, judge, tile_real
 
+pytestmark = pytest.mark.slow
+
 BY_TENS = {"split_by": r"(\d)\d(?:_RGB)?\.[jJ]"}
 
 

@@ -39,9 +39,9 @@ def write_coco(path):
 
 
 def count_objects(pairing, images, shared, read):
-    catalogue = LabelIndex(pairing, shared)
+    label_index = LabelIndex(pairing, shared)
     return sum(
-        len(catalogue.request(image).resolve(HEADER, read).labels.objects) for image in images
+        len(label_index.request(image).resolve(HEADER, read).labels.objects) for image in images
     )
 
 

@@ -13,6 +13,8 @@ from support import herds, squares
 from support.flights import put
 from support.training import job
 
+pytestmark = pytest.mark.slow
+
 
 def counted(model, folder, **flags):
     done = skytile.predict(model, folder / "in", folder / "found.geojson", **flags)

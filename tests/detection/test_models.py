@@ -15,6 +15,8 @@ from support import squares
 from support.flights import ROOT, put, run_job, yolo
 from support.training import job, result
 
+pytestmark = pytest.mark.slow
+
 PEER_LAYOUTS = {"yolo11n": False, "yolo11n+nms": True, "yolo26n+end": True, "yolo11n-obb": False}
 PEER_LAYOUTS["yolo26n-obb+end"] = True  # whether each ends in a row an object
 

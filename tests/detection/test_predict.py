@@ -17,6 +17,8 @@ from support.processes import kill_tree, running, wait_until
 from support.squares import BOXES, png
 from support.training import job, result
 
+pytestmark = pytest.mark.slow
+
 LOGGED = f"{squares.__file__}:Logged"
 WINDOWS = 12  # of 128 px, in each picture
 

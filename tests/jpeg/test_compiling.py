@@ -24,6 +24,8 @@ from skytile.images.jpeg import (
 from skytile.images.kernels import kernel
 from support.jpegs import encode, pillow_jpeg, random_style, random_windows, scene
 
+pytestmark = pytest.mark.slow
+
 RUN_A_KERNEL = """
 import sys
 import numpy as np

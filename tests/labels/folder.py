@@ -32,7 +32,7 @@ class Folder:
             self.options.names_images,
         )
         read = {path: read_shared(self.file(path)) for path in self.pairing.shared}
-        self.catalogue = LabelIndex(
+        self.label_index = LabelIndex(
             self.pairing, {p: s for p, s in read.items() if s}, self.options
         )
 
@@ -48,7 +48,7 @@ class Folder:
 
     def finding(self, image=None, header=None, flight_evidence=None):
         image = image or self.images[0]
-        request = pickle.loads(pickle.dumps(self.catalogue.request(image, flight_evidence)))
+        request = pickle.loads(pickle.dumps(self.label_index.request(image, flight_evidence)))
         header = header or (RASTER if image.endswith(".tif") else FRAME)
         return request.resolve(header, self.blob)
 
@@ -72,7 +72,7 @@ class Folder:
         return str(caught.value)
 
     def splits(self):
-        return {image: self.catalogue.request(image).given_split for image in self.images}
+        return {image: self.label_index.request(image).given_split for image in self.images}
 
 
 def cases(names, table):

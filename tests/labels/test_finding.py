@@ -167,7 +167,7 @@ def test_two_candidates_give_a_message(names, images):
 def test_another_flights_image_is_reported_missing():
     folder = Folder({"c.json": coco([BBOX], ["s/a.jpg"])}, ["n/a.jpg", "s/b.jpg"])
     assert folder.boxes("n/a.jpg") is None
-    [notice] = folder.catalogue.notices["c.json"]
+    [notice] = folder.label_index.notices["c.json"]
     assert notice.reason.startswith(": lists images that were not found: 1, such as 's/a.jpg'")
 
 
@@ -253,7 +253,7 @@ def test_each_flight_takes_the_nearest_class_list():
 def test_a_request_holds_only_its_images_share():
     others = [{**BBOX, "image_id": 2}] * 2000
     folder = Folder({"c.json": coco([BBOX, *others], ["a.jpg", "b.jpg"])}, ["a.jpg", "b.jpg"])
-    assert len(pickle.dumps(folder.catalogue.request("a.jpg"))) < 1000
+    assert len(pickle.dumps(folder.label_index.request("a.jpg"))) < 1000
 
 
 @cases(

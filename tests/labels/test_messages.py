@@ -284,10 +284,10 @@ class Endless:
 )
 def test_a_file_past_a_limit_is_refused_without_being_held(path, blob, limit):
     pairing = Pairing(["a.jpg"], [path])
-    catalogue = LabelIndex(
+    label_index = LabelIndex(
         pairing, {each: read_shared(LabelFile(each, blob)) for each in pairing.shared}
     )
-    problem = catalogue.request("a.jpg").resolve(FRAME, lambda _: blob).problem
+    problem = label_index.request("a.jpg").resolve(FRAME, lambda _: blob).problem
     assert problem.startswith(f"{path}: is over the limit of {limit}")
 
 
@@ -296,4 +296,4 @@ def test_a_storage_error_passes_through():
         raise StorageError(path)
 
     with pytest.raises(StorageError):
-        Folder({"a.txt": ROW}).catalogue.request("a.jpg").resolve(FRAME, read)
+        Folder({"a.txt": ROW}).label_index.request("a.jpg").resolve(FRAME, read)

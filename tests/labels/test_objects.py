@@ -415,7 +415,7 @@ def test_an_unused_parent_category_is_no_class():
     ]
     folder = Folder({"c.json": coco([BBOX], categories=categories)})
     assert folder.labels().names == ("car", "bus")
-    assert "'cars'" in folder.catalogue.remarks["c.json"][0]
+    assert "'cars'" in folder.label_index.remarks["c.json"][0]
 
 
 def test_labels_are_of_the_upright_image():

@@ -50,8 +50,8 @@ def numbered(pattern, *numbers):
 )
 def test_a_videos_frame(files, settings):
     folder = Folder(files, ["n/v.MP4", "s/w.MP4", "n/DJI_0031.JPG"], **settings)
-    assert folder.catalogue.labelled_frames("n/v.MP4") == {30}
-    assert folder.catalogue.labelled_frames("s/w.MP4") == set()
+    assert folder.label_index.labelled_frames("n/v.MP4") == {30}
+    assert folder.label_index.labelled_frames("s/w.MP4") == set()
     assert folder.boxes("n/v.MP4#000030") == [("1", *BOX)]
     assert folder.boxes("n/v.MP4#000031") is None
     assert folder.boxes("n/DJI_0031.JPG") is None
@@ -103,11 +103,11 @@ def test_each_sequence_takes_its_own_file():
     },
 )
 def test_messages(files, sources, cause):
-    [[notice]] = Folder(files, sources).catalogue.notices.values()
+    [[notice]] = Folder(files, sources).label_index.notices.values()
     assert cause in notice.path + notice.reason
     assert notice.kind == "labels"
 
 
 @pytest.mark.parametrize("rows", ["1,-1,10,20,30,40,0.9,-1,-1,-1"])
 def test_a_detectors_output_is_no_label(rows):
-    assert Folder({"v.txt": rows}, ["v.mp4"]).catalogue.labelled_frames("v.mp4") == set()
+    assert Folder({"v.txt": rows}, ["v.mp4"]).label_index.labelled_frames("v.mp4") == set()

@@ -18,7 +18,7 @@ from support.painted import COLOURS, painted_flight, showing
 from support.training import TINY, result
 from support.videos import counting, mavic_3, subtitles
 
-pytestmark = pytest.mark.xdist_group("ray")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ray")]
 PLACES = ["shard", "offset", "size", "record_size", "row"]
 
 

@@ -25,9 +25,10 @@ from skytile.loading.batches import PackedBatch
 from support.flights import ROOT, SMALL, flight, picture, put, yolo
 from support.painted import COLOURS, painted_flight, showing
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:This DataLoader will create", "ignore:The image dec"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:The image dec"),
+]
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 
 

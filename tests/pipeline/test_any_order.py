@@ -10,6 +10,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
@@ -22,6 +23,8 @@ from skytile.storage import open_store
 from skytile.storage.local import LocalStore
 from support.flights import SMALL, contents, flight, picture, put, some_boxes, source_rows, yolo
 from support.surveys import jpeg, texture
+
+pytestmark = pytest.mark.slow
 
 MARKER = ".done"
 FLIGHTS = ("north", "south")
@@ -187,7 +190,7 @@ class Scheduled(RuleBasedStateMachine):
         """A dataset with no history, told which splits were drawn and which copies were kept."""
         with (
             tempfile.TemporaryDirectory() as folder,
-            patch("skytile.pipeline.split.drawing.split_by_name", as_drawn(self.dest)),
+            patch("skytile.pipeline.split.assigning.split_by_name", as_drawn(self.dest)),
             patch(
                 "skytile.pipeline.probe.deduplicate._preference",
                 lambda s: rows[s.source.path]["status"] == "duplicate",

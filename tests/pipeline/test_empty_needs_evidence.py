@@ -13,6 +13,8 @@ import skytile
 from support.flights import SMALL, contents, flight, picture, put, source_rows, yolo
 from support.scenes import voc
 
+pytestmark = pytest.mark.slow
+
 BOX = yolo([(0, 5, 5, 25, 25)])
 LABELLED = ("train", "val", "test")
 

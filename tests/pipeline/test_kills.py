@@ -18,6 +18,8 @@ from support.flights import ROOT, SMALL, contents, flight, job_command, put, tre
 from support.proxy import flaky
 from support.s3 import s3_server
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(int(os.environ.get("SKYTILE_TEST_KILLS", 2)))
 NEWS = flight("east", 9) | {"north/001.txt": yolo([(0, 5, 5, 25, 25)])}
 

@@ -17,7 +17,7 @@ from support.flights import ROOT, SMALL, SMALL_FLAGS, contents, flight, put, run
 from support.processes import kill_tree, wait_until
 from support.proxy import proxy_for
 
-pytestmark = pytest.mark.xdist_group("ray")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ray")]
 TILE = ("python", "jobs/tile.py")
 
 
@@ -166,7 +166,7 @@ sys.path.insert(0, "lib")
 import pyarrow as pa
 from skytile.core.errors import SkytileError
 from skytile.core.progress import silent
-from skytile.engines import Step, ray as on_ray
+from skytile.engines import Stage, ray as on_ray
 
 def dying(batch, cores):
     with open(record, "a") as file:
@@ -180,9 +180,9 @@ def slow(batch, cores):
 
 record, on_ray._RETRIES = sys.argv[1], 1
 engine, table = on_ray.RayEngine(0, silent), pa.table({"n": [1]})
-print(engine.map_rows(Step("slow", "", slow, memory_bytes=12_000_000), table).to_pylist())
+print(engine.map_rows(Stage("slow", "", slow, memory_bytes=12_000_000), table).to_pylist())
 try:
-    engine.map_rows(Step("dying", "", dying), table)
+    engine.map_rows(Stage("dying", "", dying), table)
 except SkytileError as error:
     print(error)
 """

@@ -26,7 +26,7 @@ GPS = {"GPSLatitudeRef": "N", "GPSLongitudeRef": "E"} | dict.fromkeys(
     ["GPSLatitude", "GPSLongitude"], (50, 0, 0)
 )
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")]
 
 
 def test_names_stay_text_pictures_load_and_nothing_is_fetched(report, parse, tmp_path):

@@ -5,7 +5,7 @@ from support.cluster import ray_cluster
 from support.drawn import draw
 from support.flights import tree
 
-pytestmark = pytest.mark.xdist_group("ray")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ray")]
 
 
 def test_both_engines_give_the_same_splits_and_bytes(tmp_path):

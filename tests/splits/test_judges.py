@@ -6,6 +6,8 @@ import pytest
 from support.cameras import Camera, Terrain, rotation
 from support.leaks import Sift, TrueGeometry, judge, tile_drawn, tile_real
 
+pytestmark = pytest.mark.slow
+
 BY_IMAGE = {"split_by": "image"}
 SMALL = {"frames": 24, "size": (400, 300)}
 

@@ -9,6 +9,8 @@ import skytile
 from support.drawn import KINDS, UNRELATED
 from support.leaks import Sift, TrueGeometry, judge, tile_drawn, tile_real
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"frames": 72, "size": (400, 300), "seed": 7}
 MOST_LEAK = 0.02
 

@@ -12,6 +12,8 @@ from support.flights import put, source_rows
 from support.leaks import TrueGeometry, judge
 from support.surveys import jpeg, labelled_files, texture, video
 
+pytestmark = pytest.mark.slow
+
 SIZE = (320, 240)
 
 

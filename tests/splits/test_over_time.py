@@ -8,6 +8,8 @@ import skytile
 from support.flights import put
 from support.surveys import judge, survey, write
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = {"tile": (128, 128), "overlap": 16}
 
 

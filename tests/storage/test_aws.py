@@ -13,7 +13,7 @@ from skytile.storage import StoredBlob, open_store, retry
 from skytile.storage.s3 import S3Store
 from skytile.storage.store import ArchivedFileError
 
-pytestmark = [pytest.mark.usefixtures("quick_retries"), pytest.mark.timeout(90)]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_retries"), pytest.mark.timeout(90)]
 
 KEYS = {"key": "test", "secret": "test"}
 

@@ -20,7 +20,7 @@ from skytile.dataset.reader import PLACE, Reader
 from skytile.dataset.sample import Tile
 from skytile.dataset.shards import read_tiles
 from skytile.dataset.snapshot import Shard
-from skytile.engines import Cores, Engine, Step
+from skytile.engines import Cores, Engine, Stage
 from skytile.images import probe, read_rgb
 from skytile.overlap.description import Description, describe
 from skytile.overlap.filters import resized
@@ -72,8 +72,8 @@ def views_of(data: Reader, panes: Sequence[Pane], engine: Engine) -> list[View]:
     )
     paths = set(places["shard"].unique().to_pylist())
     shards = {shard.path: shard for shard in data.snapshot.shards if shard.path in paths}
-    step = Step("audit", "Reading tiles", partial(_view_batch, data.store, shards))
-    found = engine.map_rows(step, table, min(_PANES_A_TASK, engine.batch_size(len(table))))
+    stage = Stage("audit", "Reading tiles", partial(_view_batch, data.store, shards))
+    found = engine.map_rows(stage, table, min(_PANES_A_TASK, engine.batch_size(len(table))))
     return [
         View(
             Description.from_bytes(row["description"]),

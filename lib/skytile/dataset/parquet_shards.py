@@ -18,6 +18,8 @@ from skytile.dataset.sample import Record, Sample, Tile
 from skytile.dataset.snapshot import Shard
 from skytile.storage import Sink, Store
 
+# Of one ranged read. Records are kept by row group, so short reads waste more than in a tar.
+LOADER_BLOCK_BYTES = 16 << 20
 # Other readers fetch a whole row group to look one tile up.
 _GROUP_BYTES = 8 << 20
 # Below this share of a row group's tiles, their images are fetched apart from the rest.

@@ -12,6 +12,7 @@ from skytile.dataset.sample import Record, Sample, Tile
 from skytile.dataset.snapshot import Shard
 from skytile.storage import Sink, Store
 
+LOADER_BLOCK_BYTES = 4 << 20  # of one ranged read
 _BLOCK = tarfile.BLOCKSIZE
 _READ_BYTES = 8 << 20
 _ZEROS = bytes(2 * _BLOCK)

@@ -10,7 +10,7 @@ from skytile.core.threads import map_ahead
 from skytile.dataset.manifests import decode_manifest
 from skytile.dataset.shards import Checksum, checksum_of
 from skytile.dataset.snapshot import Snapshot
-from skytile.engines import Cores, Engine, Step
+from skytile.engines import Cores, Engine, Stage
 from skytile.storage import Store, StoredBlob
 
 _FILES_A_TASK = 16
@@ -44,9 +44,9 @@ def find_damage(store: Store, snapshot: Snapshot, engine: Engine) -> dict[str, s
             files[shard.manifest] |= {"shard": shard.path, "tiles": shard.tiles}
         else:
             damage[shard.manifest] = "the snapshot does not list it"
-    step = Step("verify", "Checking", partial(_faults, store), "files")
+    stage = Stage("verify", "Checking", partial(_faults, store), "files")
     size = min(_FILES_A_TASK, len(files) // (4 * engine.cores) + 1)
-    faults = engine.map_rows(step, pa.Table.from_pylist(list(files.values()), _FILE), size)
+    faults = engine.map_rows(stage, pa.Table.from_pylist(list(files.values()), _FILE), size)
     return damage | {
         path: fault for path, fault in zip(files, faults["fault"].to_pylist(), strict=True) if fault
     }

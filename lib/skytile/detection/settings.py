@@ -71,12 +71,14 @@ class Options:
         one_of("auto", "cpu", "cuda"), "auto", "auto takes GPUs if there are any."
     )
     batch: int | None = setting(
-        _COUNT, None, "Windows that the model gets at once.  [1 megapixel of them; 8 on a GPU]"
+        _COUNT, None, "Windows that the model gets at once.  [by area: 1 megapixel, or 8 on a GPU]"
     )
     engine: str = setting(
-        one_of("auto", "local", "ray"), "auto", "Ray in a Ray job, else this process."
+        one_of("auto", "local", "ray"),
+        "auto",
+        "auto is Ray in a Ray job, except for an export to a disk.",
     )
-    workers: int | None = setting(_COUNT, None, "Cores or GPUs that run the model.  [all]")
+    workers: int | None = setting(_COUNT, None, "Cores to use, or on Ray GPUs for a model.  [all]")
 
     def __post_init__(self) -> None:
         parse_fields(self)

@@ -1,14 +1,14 @@
-"""An engine maps a step over batches of an Arrow table: on threads here, or on Ray Data."""
+"""An engine maps a stage over batches of an Arrow table: on threads here, or on Ray Data."""
 
 import os
 
 from skytile.core.progress import Progress
 from skytile.core.threads import usable_cores
 from skytile.engines.cores import Cores
-from skytile.engines.engine import Engine, Step
+from skytile.engines.engine import Engine, Stage
 from skytile.engines.local import LocalEngine
 
-__all__ = ["Cores", "Engine", "LocalEngine", "Step", "choose_engine", "uses_ray"]
+__all__ = ["Cores", "Engine", "LocalEngine", "Stage", "choose_engine", "uses_ray"]
 
 
 def uses_ray(name: str) -> bool:

@@ -17,7 +17,9 @@ _ROW = "row number"
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class Stage:
+    """The part of a job that an engine maps over batches."""
+
     name: str  # in Ray's dashboard and stats
     title: str  # beside the progress bar
     task: Task  # It may run more than once for a batch.
@@ -37,7 +39,7 @@ class Engine(ABC):
     def cores(self) -> int: ...
 
     @abstractmethod
-    def map(self, step: Step, batches: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
+    def map(self, stage: Stage, batches: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
         """The results in any order, a row for each of the `rows` that the batches hold."""
 
     @abstractmethod
@@ -47,16 +49,16 @@ class Engine(ABC):
     def on_every_node(self, check: Callable[[], None]) -> None:
         check()
 
-    def map_rows(self, step: Step, table: pa.Table, batch_size: int | None = None) -> pa.Table:
+    def map_rows(self, stage: Stage, table: pa.Table, batch_size: int | None = None) -> pa.Table:
         """The results for a table that has some rows, in its order."""
         size = batch_size or self.batch_size(len(table))
         batches = (table[start : start + size] for start in range(0, len(table), size))
-        return self.map_in_order(step, batches, len(table))
+        return self.map_in_order(stage, batches, len(table))
 
-    def map_in_order(self, step: Step, batches: Iterable[pa.Table], rows: int) -> pa.Table:
+    def map_in_order(self, stage: Stage, batches: Iterable[pa.Table], rows: int) -> pa.Table:
         """The same, for batches of the caller's making."""
-        step = replace(step, task=partial(_keeping_numbers, step.task))
-        results = sorted(self.map(step, _numbered(batches), rows), key=_first_number)
+        stage = replace(stage, task=partial(_keeping_numbers, stage.task))
+        results = sorted(self.map(stage, _numbered(batches), rows), key=_first_number)
         return pa.concat_tables(results).drop_columns(_ROW)
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import pyarrow as pa
 
 from skytile.engines.cores import Cores
-from skytile.engines.engine import Engine, Step
+from skytile.engines.engine import Engine, Stage
 
 
 class LocalEngine(Engine):
@@ -14,20 +14,22 @@ class LocalEngine(Engine):
     def cores(self) -> int:
         return self.workers
 
-    def map(self, step: Step, batches: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
+    def map(self, stage: Stage, batches: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
         if not rows:
             return
-        with self.progress(step.title, rows, step.unit) as advance:
+        with self.progress(stage.title, rows, stage.unit) as advance:
             cores = Cores(self.workers, advance=advance)
-            if step.is_python:
-                yield from (step.task(batch, cores) for batch in batches)
+            if stage.is_python:
+                yield from (stage.task(batch, cores) for batch in batches)
             else:
-                yield from self._on_threads(step, list(batches), cores)
+                yield from self._on_threads(stage, list(batches), cores)
 
-    def _on_threads(self, step: Step, batches: list[pa.Table], cores: Cores) -> Iterator[pa.Table]:
+    def _on_threads(
+        self, stage: Stage, batches: list[pa.Table], cores: Cores
+    ) -> Iterator[pa.Table]:
         def run(batch: pa.Table) -> pa.Table:
             try:
-                return step.task(batch, cores)
+                return stage.task(batch, cores)
             finally:
                 cores.tasks -= 1
 

@@ -1,4 +1,4 @@
-"""Maps a step over a cluster with Ray Data. Tasks use storage themselves, and return little."""
+"""Maps a stage over a cluster with Ray Data. Tasks use storage themselves, and return little."""
 
 import atexit
 import gc
@@ -16,7 +16,7 @@ import pyarrow as pa
 from skytile.core import errors
 from skytile.core.errors import SkytileError
 from skytile.engines.cores import Cores
-from skytile.engines.engine import Engine, Step
+from skytile.engines.engine import Engine, Stage
 
 # Ray Data would retry for ever a task that kills its worker. A lost spot node counts too.
 _RETRIES = 10
@@ -31,16 +31,16 @@ class RayEngine(Engine):
     def cores(self) -> int:
         return self.workers or max(1, sum(map(_cores_of, _working_nodes())))
 
-    def map(self, step: Step, batches: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
+    def map(self, stage: Stage, batches: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
         if not rows:
             return
         ray = connected()
         if "ray.data" not in sys.modules:
             _start_workers(min(self.cores, rows))
-        results = self._dataset(step, batches, rows).iter_batches(
+        results = self._dataset(stage, batches, rows).iter_batches(
             batch_size=None, batch_format="pyarrow", prefetch_batches=0
         )
-        with self.progress(step.title, rows, step.unit) as advance:
+        with self.progress(stage.title, rows, stage.unit) as advance:
             try:
                 for result in results:
                     if _ERROR in result.column_names:
@@ -65,14 +65,14 @@ class RayEngine(Engine):
             for error in filter(None, ray.get(started)):
                 raise error
 
-    def _dataset(self, step: Step, batches: Iterable[pa.Table], rows: int) -> Any:
+    def _dataset(self, stage: Stage, batches: Iterable[pa.Table], rows: int) -> Any:
         """A block, and so a task, for each batch."""
         import ray.data
 
         logging.getLogger("ray.data").setLevel(logging.ERROR)
         # One at a time, so that the driver never holds them all.
         blocks: dict[Any, int] = {ray.put(batch): len(batch) for batch in batches}
-        cores = self._cores_per_task(max(blocks.values()), rows) if step.is_threaded else 1
+        cores = self._cores_per_task(max(blocks.values()), rows) if stage.is_threaded else 1
         work = ray.data.from_arrow_refs(list(blocks))
         work.context.enable_progress_bars = False
         work.context.print_on_execution_start = False
@@ -84,15 +84,15 @@ class RayEngine(Engine):
             # `max_retries` goes in Ray 2.64 and has no successor yet, hence the bound on Ray.
             warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
             mapped = work.map_batches(
-                _named_task(step, cores),
+                _named_task(stage, cores),
                 batch_size=None,
                 batch_format="pyarrow",
                 compute=ray.data.TaskPoolStrategy(size=self.workers // cores or None),
                 num_cpus=cores,
-                memory=_memory_to_ask(step.memory_bytes * cores),
+                memory=_memory_to_ask(stage.memory_bytes * cores),
                 max_retries=_RETRIES,
             )
-        mapped.set_name(f"skytile_{step.name}")
+        mapped.set_name(f"skytile_{stage.name}")
         return mapped
 
     def _cores_per_task(self, largest: int, rows: int) -> int:
@@ -147,10 +147,10 @@ def _memory_to_ask(needed: int) -> int | None:
     return int(min(needed, max(offered, default=needed))) or None
 
 
-def _named_task(step: Step, cores: int) -> Callable[[pa.Table], pa.Table]:
+def _named_task(stage: Stage, cores: int) -> Callable[[pa.Table], pa.Table]:
     def task(batch: pa.Table) -> pa.Table:
         try:
-            return step.task(batch, Cores(cores))
+            return stage.task(batch, Cores(cores))
         except SkytileError as error:
             kind = next(each for each in type(error).mro() if each.__module__ == errors.__name__)
             return pa.table({_ERROR: [[kind.__name__, str(error)]]})
@@ -158,7 +158,7 @@ def _named_task(step: Step, cores: int) -> Callable[[pa.Table], pa.Table]:
             # Ray runs again only a task whose worker has died, as when the kernel ends one.
             os._exit(1)
 
-    task.__name__ = step.name
+    task.__name__ = stage.name
     return task
 
 

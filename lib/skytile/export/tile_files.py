@@ -15,7 +15,7 @@ from skytile.dataset.reader import Reader
 from skytile.dataset.sample import Record, Tile
 from skytile.dataset.shards import read_tiles
 from skytile.dataset.snapshot import Shard
-from skytile.engines import Cores, Engine, Step
+from skytile.engines import Cores, Engine, Stage
 from skytile.export.folder import LEDGER, Folder, put_file
 from skytile.export.layout import Copied, Layout
 from skytile.storage import Store
@@ -48,8 +48,8 @@ def copy_tiles(
     engine.on_every_node(partial(check_claim, folder.store, LEDGER))
     copier = _Copier(data.store, folder.store, layout, {shard.path: shard for shard in shards})
     batches = chain.from_iterable(_batches(data, shard, layout, folder) for shard in shards)
-    step = Step("export", "Exporting", copier, "tiles")
-    copied = engine.map_in_order(step, batches, sum(shard.tiles for shard in shards))
+    stage = Stage("export", "Exporting", copier, "tiles")
+    copied = engine.map_in_order(stage, batches, sum(shard.tiles for shard in shards))
     for batch in copied.to_batches():
         for row in batch.to_pylist():
             for file in row["files"]:

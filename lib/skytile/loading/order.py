@@ -13,11 +13,10 @@ import numpy as np
 
 from skytile.core.arrays import Floats, Ints
 from skytile.core.errors import UsageError
+from skytile.dataset.shards import format_of
 from skytile.dataset.snapshot import Shard
 
 BUFFER_BYTES = 64 << 20
-# A block is one ranged read. Parquet keeps records by row group, so short blocks waste more.
-_BLOCK_BYTES = {"tar": 4 << 20, "parquet": 16 << 20}
 # Neighbours show the same few sources, so a small split is cut finer.
 _BLOCKS_PER_RANK = 256
 # Each use of randomness has a generator of its own.
@@ -126,7 +125,7 @@ def blocks(shards: Sequence[Shard], most_tiles: int) -> Ints:
     """(n, 3) shard, first position and length of runs that hold each tile once."""
     rows = []
     for number, shard in enumerate(shards):
-        fitting = _BLOCK_BYTES[shard.path.rpartition(".")[2]] * shard.tiles // shard.bytes
+        fitting = format_of(shard.path).LOADER_BLOCK_BYTES * shard.tiles // shard.bytes
         length = max(1, min(fitting, most_tiles))
         starts = np.arange(0, shard.tiles, length)
         lengths = np.minimum(length, shard.tiles - starts)

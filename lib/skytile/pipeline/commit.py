@@ -11,7 +11,7 @@ from msgspec import structs
 
 from skytile.core.text import first_few
 from skytile.dataset.columns import merged
-from skytile.dataset.commit import commit as publish
+from skytile.dataset.commit import commit as commit_snapshot
 from skytile.dataset.commit import tidy
 from skytile.dataset.counts import count
 from skytile.dataset.layout import sources_manifest_path
@@ -30,12 +30,12 @@ from skytile.pipeline.history import retiring
 from skytile.pipeline.outcome import Outcome, outcome_of
 from skytile.pipeline.probe.inventory import Inventory
 from skytile.pipeline.scan.listing import Listing
-from skytile.pipeline.split.drawing import Splitting
+from skytile.pipeline.split.assigning import Splitting
 from skytile.pipeline.table import (
-    flags,
     flights_of,
     in_use,
     is_labelled,
+    mask_of,
     rows_of,
     table_from,
     with_columns,
@@ -83,7 +83,10 @@ def commit(run: Run, snapshot: Snapshot, remarks: Sequence[str]) -> Outcome:
         and (_has_same_inputs(run, base, snapshot.listing) or _content(snapshot) == _content(base))
     )
     if changed and not run.job.dry_run:
-        remarks, number = [*remarks, *publish(run.dest, snapshot, run.started)], snapshot.number
+        remarks, number = (
+            [*remarks, *commit_snapshot(run.dest, snapshot, run.started)],
+            snapshot.number,
+        )
     elif base and not run.job.dry_run:
         remarks = [*remarks, *tidy(run.dest, base)]
     outcome = outcome_of(run.dest.url, snapshot, remarks, changed=changed)
@@ -119,7 +122,7 @@ def _with_shown_splits(sources: pa.Table) -> pa.Table:
     return with_columns(sources, {"split": pc.if_else(in_use(sources), split, None)})
 
 
-def prepare(
+def next_snapshot(
     run: Run,
     sources: pa.Table,
     departed: pa.Table,
@@ -128,14 +131,14 @@ def prepare(
     inventory: Inventory,
     splitting: Splitting,
 ) -> Snapshot:
-    """Files that the run has not touched are carried over."""
+    """Writes the sources manifests. Files that the run has not touched are carried over."""
     refuse_bad_sources(sources, inventory.unread, strict=run.job.strict)
     sources, history = _with_shown_splits(sources), run.history
     names = {name for chunk in sources["parts"].chunks for name in _shards_in(chunk)}
     by_path = {shard.path: shard for shard in (*history.shards, *made) if shard.name in names}
     shards = tuple(by_path[path] for path in sorted(by_path))
 
-    reworked = flags(sources["reworked"])
+    reworked = mask_of(sources["reworked"])
     flights = flights_of(sources, reworked) | flights_of(departed)
     manifests = set(history.manifests).difference(history.manifests_of(flights))
     manifests.update(_written(run, rows_of(sources, reworked)))

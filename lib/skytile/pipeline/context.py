@@ -20,7 +20,7 @@ from skytile.storage import Store, open_store
 class Run:
     job: Job
     recipe: Recipe
-    steps: tuple[UserStep, ...]
+    user_steps: tuple[UserStep, ...]
     source: Store
     history: History
     engine: Engine
@@ -42,7 +42,7 @@ class Run:
 
     @property
     def step_ids(self) -> tuple[StepId, ...]:
-        return tuple(step.id for step in self.steps)
+        return tuple(step.id for step in self.user_steps)
 
     @cached_property
     def changed_settings(self) -> tuple[str, ...]:

@@ -23,14 +23,14 @@ from skytile.dataset.new_files import check_claim
 from skytile.dataset.overlap import Span, decode_records, encode_records, read_records
 from skytile.dataset.shards import Checksum
 from skytile.dataset.source_rows import sources_of
-from skytile.engines import Cores, Step
+from skytile.engines import Cores, Stage
 from skytile.overlap.description import VERSION, Description, describe_file
 from skytile.overlap.graph import Graph
 from skytile.overlap.homography import single_threaded_blas
 from skytile.pipeline.context import Run
 from skytile.pipeline.scan.listing import open_source
 from skytile.pipeline.split.candidates import Candidates
-from skytile.pipeline.table import flags, in_use, runs_of, spans_between
+from skytile.pipeline.table import in_use, mask_of, runs_of, spans_between
 from skytile.sources.source import Source
 from skytile.storage import Entry, Store
 
@@ -46,7 +46,7 @@ _DESCRIBED = pa.schema(
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Measured:
+class OverlapState:
     """What the overlap graph knows of each candidate."""
 
     ids: pa.Array
@@ -84,7 +84,7 @@ class Measured:
 
     @property
     def plain(self) -> Bools:
-        return np.isin(np.arange(len(self.ids)), self.rows[flags(self.described["plain"])])
+        return np.isin(np.arange(len(self.ids)), self.rows[mask_of(self.described["plain"])])
 
     def manifests(self) -> Iterator[pa.Table]:
         position = np.full(len(self.ids), -1)
@@ -106,11 +106,11 @@ def read_descriptions(
     return [stored[span] if span in stored else unwritten[span] for span in spans]
 
 
-def describe(run: Run, sources: pa.Table, candidates: Candidates) -> Measured | None:
+def describe(run: Run, sources: pa.Table, candidates: Candidates) -> OverlapState | None:
     """None where pixels decide nothing."""
     if not candidates.by_ground:
         return None
-    known = Measured.of(run.history.graph_rows(), candidates.ids)
+    known = OverlapState.of(run.history.graph_rows(), candidates.ids)
     new = np.flatnonzero(known.unseen & candidates.table.in_use)
     # Only a repair or an upgrade has sources to describe in flights that are not loaded.
     sources = run.history.rework(
@@ -124,9 +124,9 @@ def describe(run: Run, sources: pa.Table, candidates: Candidates) -> Measured | 
         candidates.rows[new]
     )
     task = partial(_describe_batch, run.source, run.dest, run.files.claim_path)
-    step = Step("describe", "Describing", task, is_threaded=True)
+    stage = Stage("describe", "Describing", task, is_threaded=True)
     with single_threaded_blas():
-        found = run.engine.map_in_order(step, _batches(run, rows), len(rows))
+        found = run.engine.map_in_order(stage, _batches(run, rows), len(rows))
     files = found.group_by(["features", "checksum"]).aggregate([]).to_pylist()
     run.files.checksums |= {each["features"]: each["checksum"] for each in files}
     return known.with_new(new, found)
@@ -175,6 +175,8 @@ def _describe_file(
         records = decode_records(data)
         if claim:
             dest.write(path, data)
+    else:
+        cores.finished(count)
     spans, payloads, headers = list(records), list(records.values()), [s.header for s in sources]
     columns = {
         "captured_at": [header and header.captured_at for header in headers],

@@ -13,7 +13,15 @@ from skytile.dataset.notes import DROPPED, REGIONS, TAKEN_AS_EMPTY
 from skytile.dataset.snapshot import Overlap, Snapshot
 from skytile.pipeline.context import Run
 from skytile.pipeline.probe.inventory import Inventory
-from skytile.pipeline.table import flags, flights_of, has_key, in_use, is_among, is_labelled, texts
+from skytile.pipeline.table import (
+    flights_of,
+    has_key,
+    in_use,
+    is_among,
+    is_labelled,
+    mask_of,
+    texts,
+)
 from skytile.sources.notices import NoticeGroup
 from skytile.splits.remarks import on_given_leak
 
@@ -39,7 +47,7 @@ def guard(run: Run, sources: pa.Table, inventory: Inventory) -> None:
 
 
 def _refuse_shrinking(run: Run, base: Snapshot, sources: pa.Table, inventory: Inventory) -> None:
-    previous, reworked = run.history.sources, flags(sources["reworked"])
+    previous, reworked = run.history.sources, mask_of(sources["reworked"])
     at_stake = ~is_among(previous["flight"], flights_of(sources, ~reworked))
     # Sources that only `--missing-labels empty` put in a split are no loss to it.
     counted = in_use(previous) & ~has_key(previous["notes"], TAKEN_AS_EMPTY)
@@ -137,7 +145,7 @@ def refuse_leak(overlap: Overlap | None) -> None:
 
 def _refuse_no_objects(sources: pa.Table, unread: Sequence[NoticeGroup]) -> None:
     """Labels that all say "nothing here" are an export that failed, or a task not yet begun."""
-    reworked, empty = flags(sources["reworked"]), is_labelled(sources) & in_use(sources)
+    reworked, empty = mask_of(sources["reworked"]), is_labelled(sources) & in_use(sources)
     if pc.sum(sources["label_count"]).as_py() or not empty.any():
         return
     # A flight of crowds and ignore regions has no count, but is not empty.

@@ -18,12 +18,12 @@ from skytile.pipeline.context import Run
 from skytile.pipeline.plan.advice import Advice, advise
 from skytile.pipeline.probe.classes import BOXES_FROM, boxes_of, class_lists
 from skytile.pipeline.table import (
-    flags,
     flights_of,
     has_key,
     in_use,
     is_among,
     is_labelled,
+    mask_of,
     rows_of,
     texts,
 )
@@ -137,7 +137,7 @@ def _on_unheeded_settings(run: Run, sources: pa.Table) -> Iterator[str]:
     recipe = run.recipe
     if not (run.job.resplit or set(run.changed_settings).isdisjoint(_SPLIT_SETTINGS)):
         yield "Sources keep the split that they have; --resplit draws all of them anew."
-    if (recipe.rename or recipe.drop_class) and flags(sources["reworked"]).all():
+    if (recipe.rename or recipe.drop_class) and mask_of(sources["reworked"]).all():
         names = set().union(*class_lists(sources), recipe.rename.values())
         for name in sorted({*recipe.rename, *recipe.drop_class} - names):
             yield f"No class is named {name!r}, so there is none to rename or drop."

@@ -12,9 +12,9 @@ from skytile.dataset.snapshot import Snapshot
 from skytile.dataset.source_rows import LIGHT, SOURCES, decode_names
 from skytile.pipeline.table import (
     TABLE,
-    flags,
     flights_of,
     is_among,
+    mask_of,
     table_from,
     texts,
     with_columns,
@@ -68,7 +68,9 @@ class History:
         """Without headers and labels."""
         rows = joined(list(self._tables.values()), LIGHT)
         # Before 0.3 no count of labels was kept.
-        uncounted = is_among(rows["split"], [*SPLITS, MIXED]) & flags(rows["label_count"].is_null())
+        uncounted = is_among(rows["split"], [*SPLITS, MIXED]) & mask_of(
+            rows["label_count"].is_null()
+        )
         return with_columns(rows, {"label_count": rows["objects"].filter(uncounted)}, uncounted)
 
     @property
@@ -88,7 +90,7 @@ class History:
 
     def rework(self, sources: pa.Table, flights: Collection[str]) -> pa.Table:
         """Load these flights' headers and labels, so that they can be planned again."""
-        rows = is_among(sources["flight"], flights) & ~flags(sources["reworked"])
+        rows = is_among(sources["flight"], flights) & ~mask_of(sources["reworked"])
         sources = with_columns(sources, {"reworked": True}, rows)
         if tables := list(map(table_from, self.rows(flights_of(sources, rows), inside=True))):
             stored = pa.concat_tables(tables)
@@ -96,11 +98,13 @@ class History:
             sources = with_columns(sources, stored.select(_HEAVY).take(found), rows)
         # As in a first run, damage comes to light only when a source's tiles are planned.
         damaged = (
-            rows & flags(sources["damage"].is_valid()) & is_among(sources["status"], ["set_aside"])
+            rows
+            & mask_of(sources["damage"].is_valid())
+            & is_among(sources["status"], ["set_aside"])
         )
         sources = with_columns(sources, {"status": "tiled", "reason": None}, damaged)
         # These cannot be cut again. Without a label stamp, each is read once its flight is ready.
-        in_flux = rows & flags(sources["in_flux"])
+        in_flux = rows & mask_of(sources["in_flux"])
         reasons = [f"{path}: {_IN_FLUX}" for path in texts(sources, "source", in_flux)]
         return with_columns(
             sources, {"status": "set_aside", "reason": reasons, "label_stamp": ""}, in_flux
@@ -110,7 +114,7 @@ class History:
         """The rows, in full, of the files that have left SOURCE or been replaced in this run."""
         before = self.sources
         versions = sources["version"].take(pc.index_in(before["source"], sources["source"]))
-        is_gone = ~flags(pc.equal(before["version"], versions))
+        is_gone = ~mask_of(pc.equal(before["version"], versions))
         tables = self.rows(flights_of(self.sources, is_gone), inside=True)
         paths = self.sources["source"].filter(is_gone)
         return joined([each.filter(is_among(each["source"], paths)) for each in tables], SOURCES)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from skytile.core.arrays import Ints
 from skytile.core.progress import silent
 from skytile.dataset.overlap import Span
-from skytile.engines import Cores, LocalEngine, Step
+from skytile.engines import Cores, LocalEngine, Stage
 from skytile.overlap.description import Description
 from skytile.overlap.footprints import Outlines
 from skytile.overlap.graph import Graph
@@ -19,7 +19,7 @@ from skytile.overlap.poses import within_reach
 from skytile.overlap.search import Pictures, find_pairs
 from skytile.overlap.verification import verify_pairs
 from skytile.pipeline.context import Run
-from skytile.pipeline.describe import Measured, read_descriptions, spans_in
+from skytile.pipeline.describe import OverlapState, read_descriptions, spans_in
 from skytile.pipeline.split.candidates import Candidates
 from skytile.pipeline.table import rows_of
 from skytile.storage import Store
@@ -29,20 +29,20 @@ _ENDS = ("first", "second")
 _READ_AT_ONCE = 4096  # sources
 
 
-def match(run: Run, candidates: Candidates, measured: Measured | None) -> Measured | None:
+def match(run: Run, candidates: Candidates, overlaps: OverlapState | None) -> OverlapState | None:
     """With the pairs of the new sources. Of a far-off site, nothing is read."""
-    if measured is None:
+    if overlaps is None:
         return None
-    table, rows = candidates.table, measured.rows
+    table, rows = candidates.table, overlaps.rows
     # `--resplit` seeks every pair again, as a first run would.
-    known = Graph.joined([] if run.job.resplit else [measured.graph])
-    is_new = measured.unmatched[rows] | run.job.resplit
+    known = Graph.joined([] if run.job.resplit else [overlaps.graph])
+    is_new = overlaps.unmatched[rows] | run.job.resplit
     if not is_new.any():
-        return replace(measured, graph=known.ordered())
+        return replace(overlaps, graph=known.ordered())
     near = within_reach(Outlines.of(table.footprints[rows]), is_new)
     rows, position = rows[near], np.full(len(table), -1)
     position[rows] = np.arange(len(rows))
-    described = rows_of(measured.described, near)
+    described = rows_of(overlaps.described, near)
     pictures = Pictures(
         [table.paths[row] for row in rows.tolist()],
         described["captured_at"].to_numpy(),
@@ -51,17 +51,17 @@ def match(run: Run, candidates: Candidates, measured: Measured | None) -> Measur
             record
             for batch in described.to_batches(_READ_AT_ONCE)
             for record in read_descriptions(
-                run.dest, measured.unwritten, spans_in(batch, "signatures")
+                run.dest, overlaps.unwritten, spans_in(batch, "signatures")
             )
         ],
         is_new[near],
     )
     verify = partial(
-        _verify, run, described.select(["features", "description"]), measured.unwritten
+        _verify, run, described.select(["features", "description"]), overlaps.unwritten
     )
     with single_threaded_blas():
         found = find_pairs(pictures, known.renumbered(position), verify)
-    return replace(measured, graph=Graph.joined([known, found.renumbered(rows)]).ordered())
+    return replace(overlaps, graph=Graph.joined([known, found.renumbered(rows)]).ordered())
 
 
 def _verify(run: Run, described: pa.Table, unwritten: Mapping[Span, bytes], pairs: Ints) -> Graph:
@@ -70,9 +70,9 @@ def _verify(run: Run, described: pa.Table, unwritten: Mapping[Span, bytes], pair
     engine = run.engine
     if len(pairs) < _PAIRS_ON_DRIVER and not isinstance(engine, LocalEngine):
         engine = LocalEngine(1, silent)
-    step = Step("match", "Matching", partial(_verify_batch, run.dest, unwritten), "pairs")
+    stage = Stage("match", "Matching", partial(_verify_batch, run.dest, unwritten), "pairs")
     found = engine.map_in_order(
-        step, _batches(pairs, described, engine.batch_size(len(pairs))), len(pairs)
+        stage, _batches(pairs, described, engine.batch_size(len(pairs))), len(pairs)
     )
     found, blank = found.drop_null().combine_chunks(), Graph.joined([])
     columns = {each.name: getattr(blank, each.name) for each in fields(Graph)}

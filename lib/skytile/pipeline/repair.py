@@ -25,7 +25,7 @@ from skytile.pipeline.job import Job
 from skytile.pipeline.plan.planner import Planner, plan
 from skytile.pipeline.scan.listing import list_flights, open_source
 from skytile.pipeline.steps import attempt
-from skytile.pipeline.table import flags, is_among, table_from, with_columns
+from skytile.pipeline.table import is_among, mask_of, table_from, with_columns
 from skytile.pipeline.write.waves import Made, cut, unwritten_parts
 from skytile.sources.suffixes import split_frame
 from skytile.storage import Entry, Store
@@ -122,7 +122,7 @@ def _rebuild(
     if not flights:
         return [], {}
     sources = run.history.rework(sources, flights)
-    sources = sources.filter(flags(sources["reworked"]))
+    sources = sources.filter(mask_of(sources["reworked"]))
     planner = Planner(
         run.recipe, snapshot.classes, [step.hash for step in snapshot.steps], rebuilt=names
     )

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from skytile.pipeline import hints
-from skytile.pipeline.commit import commit, idle_outcome, prepare
+from skytile.pipeline.commit import commit, idle_outcome, next_snapshot
 from skytile.pipeline.context import Run
 from skytile.pipeline.describe import describe
 from skytile.pipeline.guards import guard
@@ -18,8 +18,8 @@ from skytile.pipeline.scan.changes import list_sources
 from skytile.pipeline.scan.frames import take_frames
 from skytile.pipeline.scan.label_files import LabelFiles
 from skytile.pipeline.scan.listing import list_flights
+from skytile.pipeline.split.assigning import forget_splits, split
 from skytile.pipeline.split.candidates import candidates_of
-from skytile.pipeline.split.drawing import forget_splits, split
 from skytile.pipeline.write.waves import write
 
 
@@ -45,15 +45,16 @@ def attempt(run: Run) -> Outcome:
 
     # describe, match, split: which ground each source shows, and so its split
     sources, candidates = candidates_of(run, sources, departed, classes)
-    described = describe(run, sources, candidates)
-    sources, splitting = split(run, sources, candidates, match(run, candidates, described))
-    del candidates, described
+    overlaps = describe(run, sources, candidates)
+    overlaps = match(run, candidates, overlaps)
+    sources, splitting = split(run, sources, candidates, overlaps)
+    del candidates, overlaps
 
     # plan, write: a wave of flights at a time
     sources, made = write(run, sources, planner_for(run, classes, departed))
 
     # commit
-    snapshot = prepare(run, sources, departed, made.shards, classes, inventory, splitting)
+    snapshot = next_snapshot(run, sources, departed, made.shards, classes, inventory, splitting)
     remarks = [*splitting.idle_flags, *hints.on_this_run(run, sources, snapshot)]
     return replace(
         commit(run, snapshot, remarks),

@@ -79,18 +79,18 @@ def rows_of(table: pa.Table, rows: Bools, columns: Collection[str] | None = None
     return table if rows.all() else table.filter(rows)
 
 
-def flags(column: pa.Array | pa.ChunkedArray) -> Bools:
+def mask_of(column: pa.Array | pa.ChunkedArray) -> Bools:
     return np.asarray(column.fill_null(False).to_numpy(zero_copy_only=False), bool)
 
 
 def is_among(column: pa.ChunkedArray, values: Collection[str] | pa.ChunkedArray) -> Bools:
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         values = pa.array(values, pa.string())
-    return flags(pc.is_in(column, values))
+    return mask_of(pc.is_in(column, values))
 
 
 def has_key(counts: pa.ChunkedArray, key: str) -> Bools:
-    return flags(pc.map_lookup(counts, key, "first").is_valid())
+    return mask_of(pc.map_lookup(counts, key, "first").is_valid())
 
 
 def in_use(table: pa.Table) -> Bools:
@@ -98,7 +98,7 @@ def in_use(table: pa.Table) -> Bools:
 
 
 def is_labelled(table: pa.Table) -> Bools:
-    return flags(table["label_count"].is_valid())
+    return mask_of(table["label_count"].is_valid())
 
 
 def flights_of(table: pa.Table, rows: Bools | None = None) -> set[str]:
@@ -112,7 +112,9 @@ def texts(table: pa.Table, column: str, rows: Bools) -> list[str]:
 
 def runs_of(column: pa.ChunkedArray) -> Ints:
     """Where each run of equal values starts, and then the end."""
-    changes = flags(pc.not_equal(column[1:], column[:-1])) if len(column) > 1 else np.zeros(0, bool)
+    changes = (
+        mask_of(pc.not_equal(column[1:], column[:-1])) if len(column) > 1 else np.zeros(0, bool)
+    )
     return np.unique([0, *(np.flatnonzero(changes) + 1), len(column)])
 
 

@@ -31,7 +31,7 @@ class Source:
     flight: str = ""
     size: int = 0
     stamp: str = ""  # the store's mark of this version of the file
-    version: str = ""  # changes with the pixels; survives a new stamp on the same bytes
+    version: str = ""  # changes with the bytes; survives a new stamp if the checksum is known
     head_checksum: str = ""  # of the size and the first bytes: equal for identical files
     header: Header | None = None
     labels: Labels | None = None  # None is unlabelled, which is not the same as empty

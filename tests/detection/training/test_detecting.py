@@ -28,6 +28,8 @@ from skytile.recipe import Recipe
 from skytile.sources.header import Header
 from skytile.sources.source import ZONES, Source
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def sizes_seen(monkeypatch):

@@ -17,6 +17,8 @@ from skytile.detection import scoring
 from skytile.detection.detections import Detections
 from skytile.geometry.objects import as_xyxy
 
+pytestmark = pytest.mark.slow
+
 SHORT = ["--model=nano", "--weights=none", "--batch=16", "--rate=0.01"]
 
 

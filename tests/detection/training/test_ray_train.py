@@ -13,6 +13,8 @@ from support.cluster import ray_cluster
 from support.flights import ROOT, run_job
 from support.training import TINY
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("yolox")
 pytest.importorskip("ray.train.torch")
 

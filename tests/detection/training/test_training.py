@@ -26,6 +26,8 @@ from skytile.detection.yolox.run_folder import RunFolder
 from skytile.detection.yolox.settings import Settings
 from skytile.storage import open_store
 
+pytestmark = pytest.mark.slow
+
 
 def weights_of(run, name="weights"):
     return safetensors.torch.load(open_store(run).read(f"{name}.safetensors"))

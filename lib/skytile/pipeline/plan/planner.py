@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from skytile.core.hashing import digest
 from skytile.dataset.sample import Dropped
 from skytile.dataset.source_rows import LABEL_COLUMNS, sources_of
-from skytile.engines import Cores, Step
+from skytile.engines import Cores, Stage
 from skytile.pipeline.context import Run
 from skytile.pipeline.plan.flight import Plan, plan_flight
 from skytile.pipeline.plan.part_rows import PART, part_columns
@@ -149,8 +149,8 @@ def plan(run: Run, sources: pa.Table, planner: Planner) -> pa.Table:
     sources = sources.select(PLANNED_FROM)
     starts = whole_flights(sources, run.engine.batch_size(len(sources)))
     batches = (sources[start:stop] for start, stop in starts)
-    step = Step("plan", "Planning", planner, is_python=True)
-    return run.engine.map_in_order(step, batches, len(sources))
+    stage = Stage("plan", "Planning", planner, is_python=True)
+    return run.engine.map_in_order(stage, batches, len(sources))
 
 
 def whole_flights(sources: pa.Table, rows: int) -> Iterator[tuple[int, int]]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from skytile.core.arrays import Floats, Ints
 from skytile.dataset.source_rows import decode_names
 from skytile.pipeline.context import Run
-from skytile.pipeline.table import flags, flights_of
+from skytile.pipeline.table import flights_of, mask_of
 from skytile.sources.classes import ClassMap, class_names, extend_classes
 
 BOXES_FROM = ("label_names", "label_id", "label_ignored", "label_category", "label_xyxy")
@@ -34,7 +34,7 @@ def classes_of(run: Run, sources: pa.Table) -> tuple[str, ...]:
     known = run.base.classes if run.base else ()
     names = class_names(class_lists(sources), run.recipe)
     if vacated := {name for name in known if name.isdecimal()}.difference(names):
-        kept = flights_of(sources, ~flags(sources["reworked"]))
+        kept = flights_of(sources, ~mask_of(sources["reworked"]))
         others = run.history.class_lists(outside=run.history.flights - kept)
         vacated.difference_update(class_names(others, run.recipe))
     return extend_classes(known, names, vacated)

@@ -17,11 +17,11 @@ from skytile.core.errors import BadFileError
 from skytile.core.threads import map_ahead
 from skytile.dataset.shards import checksum_of
 from skytile.dataset.source_rows import sources_of, zones_column
-from skytile.engines import Cores, Step
+from skytile.engines import Cores, Stage
 from skytile.pipeline.context import Run
 from skytile.pipeline.history import retiring
 from skytile.pipeline.scan.listing import open_source
-from skytile.pipeline.table import flags, flights_of, is_among, table_from, with_columns
+from skytile.pipeline.table import flights_of, is_among, mask_of, table_from, with_columns
 from skytile.sources.header import Header
 from skytile.sources.source import Source
 from skytile.storage import Entry, Store
@@ -74,7 +74,7 @@ def deduplicate(run: Run, sources: pa.Table, departed: pa.Table) -> pa.Table:
 def _related(sources: pa.Table, departed: pa.Table, earlier: pa.Table) -> Bools:
     """The sources that begin like another file, or have an earlier one's path, where one of the
     two came, went or changed in this run."""
-    stale, heads = flags(sources["stale"]), sources["head_checksum"]
+    stale, heads = mask_of(sources["stale"]), sources["head_checksum"]
     every = pa.chunked_array(
         [c for t in (sources, departed, earlier) for c in t["head_checksum"].chunks], pa.string()
     )
@@ -91,11 +91,13 @@ def _with_checksums(run: Run, sources: pa.Table, rows: Bools, earlier: pa.Table)
         [*sources["head_checksum"].filter(rows).to_pylist(), *earlier["head_checksum"].to_pylist()]
     )
     alike = [head for head, count in heads.items() if head and count > 1]
-    unread = rows & is_among(sources["head_checksum"], alike) & flags(sources["checksum"].is_null())
-    if not (unread := unread & ~flags(sources["in_flux"])).any():
+    unread = (
+        rows & is_among(sources["head_checksum"], alike) & mask_of(sources["checksum"].is_null())
+    )
+    if not (unread := unread & ~mask_of(sources["in_flux"])).any():
         return sources
-    step = Step("compare", "Comparing files", partial(_checksums, run.source))
-    found = run.engine.map_rows(step, sources.select(["source", "size", "stamp"]).filter(unread))
+    stage = Stage("compare", "Comparing files", partial(_checksums, run.source))
+    found = run.engine.map_rows(stage, sources.select(["source", "size", "stamp"]).filter(unread))
     return with_columns(sources, found, np.flatnonzero(unread))
 
 

@@ -13,11 +13,11 @@ from skytile.labels.missing import other_bands
 from skytile.labels.request import FROM_LAYER
 from skytile.labels.yolo_rows import Evidence, reading_of
 from skytile.pipeline.table import (
-    flags,
     flights_of,
     has_key,
     is_among,
     is_labelled,
+    mask_of,
     texts,
     with_columns,
 )
@@ -26,16 +26,16 @@ from skytile.recipe import Recipe
 _NOTHING = Labels(Objects.of(), notes={TAKEN_AS_EMPTY: 1})
 
 
-def read_otherwise(sources: pa.Table, before: pa.Table) -> dict[str, Evidence]:
+def sources_to_reread(sources: pa.Table, before: pa.Table) -> dict[str, Evidence]:
     """The sources whose YOLO rows their flight's evidence gives another meaning, each with that
     evidence. Those just read went by their own rows, and the others by their flight as it was."""
-    reworked = flags(sources["reworked"])
+    reworked = mask_of(sources["reworked"])
     rows = _evidence(sources, reworked)
     now = _by_flight(rows)
     earlier = _by_flight(
         _evidence(before, is_among(before["flight"], flights_of(sources, reworked)))
     )
-    stale = set(texts(sources, "source", flags(sources["stale"]))) if rows else set()
+    stale = set(texts(sources, "source", mask_of(sources["stale"]))) if rows else set()
     return {
         path: now[flight]
         for path, flight, own in rows
@@ -46,7 +46,7 @@ def read_otherwise(sources: pa.Table, before: pa.Table) -> dict[str, Evidence]:
 
 def _evidence(table: pa.Table, rows: Bools) -> list[tuple[str, str, Evidence]]:
     as_lists = table["evidence"].cast(pa.list_(table["evidence"].type.field(0)))
-    rows = rows & flags(pc.greater(pc.list_value_length(as_lists), 0))
+    rows = rows & mask_of(pc.greater(pc.list_value_length(as_lists), 0))
     columns = (texts(table, name, rows) for name in ("source", "flight"))
     evidence = table["evidence"].filter(rows).to_pylist()
     return list(zip(*columns, map(dict, evidence), strict=True))
@@ -62,7 +62,7 @@ def _by_flight(rows: list[tuple[str, str, Evidence]]) -> dict[str, Counter[str]]
 def with_missing_labels(sources: pa.Table, recipe: Recipe) -> pa.Table:
     """Takes sources with no labels as empty, or no longer, as `--missing-labels` says."""
     reworked, was_empty = (
-        flags(sources["reworked"]),
+        mask_of(sources["reworked"]),
         has_key(sources["label_notes"], TAKEN_AS_EMPTY),
     )
     has_file = is_labelled(sources) & ~was_empty

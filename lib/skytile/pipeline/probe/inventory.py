@@ -11,7 +11,7 @@ from skytile.labels.missing import other_bands
 from skytile.pipeline.history import History
 from skytile.pipeline.scan.label_files import LabelFiles
 from skytile.pipeline.scan.listing import Listing
-from skytile.pipeline.table import flags, flights_of, in_use, is_among, is_labelled, texts
+from skytile.pipeline.table import flights_of, in_use, is_among, is_labelled, mask_of, texts
 from skytile.sources.notices import Notice, NoticeGroup, grouped, notice
 
 _OTHER_BAND = (
@@ -37,7 +37,7 @@ def take_inventory(
     sources: pa.Table, listing: Listing, labels: LabelFiles, history: History
 ) -> Inventory:
     before = history.sources
-    touched = flights_of(sources, flags(sources["stale"]))
+    touched = flights_of(sources, mask_of(sources["stale"]))
     touched |= flights_of(before, ~is_among(before["source"], sources["source"]))
     passed_over = is_among(before["source"], [each.path for each in listing.notices])
     return Inventory(

@@ -22,15 +22,15 @@ from skytile.dataset.source_rows import (
     is_whole_header,
     label_columns,
 )
-from skytile.engines import Cores, Step
+from skytile.engines import Cores, Stage
 from skytile.labels import Request
 from skytile.labels.request import LabelResult
 from skytile.labels.yolo_rows import Evidence
 from skytile.pipeline.context import Run
-from skytile.pipeline.probe.flight_labels import read_otherwise, with_missing_labels
+from skytile.pipeline.probe.flight_labels import sources_to_reread, with_missing_labels
 from skytile.pipeline.scan.label_files import LabelFiles, label_blob
 from skytile.pipeline.scan.listing import Listing, open_source
-from skytile.pipeline.table import TABLE, flags, is_among, rows_of, with_columns
+from skytile.pipeline.table import TABLE, is_among, mask_of, rows_of, with_columns
 from skytile.sources.header import VIDEO, Header
 from skytile.sources.source import HEAD_BYTES, head_checksum
 from skytile.storage import Entry, Store, StoredBlob
@@ -47,13 +47,13 @@ _BATCH_ROWS = 2048  # for the local engine, which reads them on one thread
 
 class _Image(NamedTuple):
     header: Header | None = None
-    version: str = ""  # changes with the pixels; survives a new stamp on the same bytes
+    version: str = ""  # changes with the bytes; survives a new stamp if the checksum is known
     head_checksum: str = ""  # of the size and the first bytes: equal for identical files
 
 
 def probe(run: Run, sources: pa.Table, listing: Listing, labels: LabelFiles) -> pa.Table:
-    sources = _read(run, sources, flags(sources["stale"]), listing, labels, {})
-    if again := read_otherwise(sources, run.history.sources):
+    sources = _read(run, sources, mask_of(sources["stale"]), listing, labels, {})
+    if again := sources_to_reread(sources, run.history.sources):
         sources = _read(run, sources, is_among(sources["source"], again), listing, labels, again)
     labels.close()
     return with_missing_labels(sources, run.recipe)
@@ -73,10 +73,10 @@ def _read(
     size = min(_BATCH_ROWS, run.engine.batch_size(len(known)))
     batches = _batches(known, size, listing, labels, flight_evidence)
     task = partial(_probe_batch, listing.store, listing.label_store)
-    step = Step("probe", "Reading headers and labels", task, is_python=True)
-    probed = run.engine.map_in_order(step, batches, len(known))
+    stage = Stage("probe", "Reading headers and labels", task, is_python=True)
+    probed = run.engine.map_in_order(stage, batches, len(known))
 
-    replaced = np.flatnonzero(rows)[flags(pc.not_equal(known["version"], probed["version"]))]
+    replaced = np.flatnonzero(rows)[mask_of(pc.not_equal(known["version"], probed["version"]))]
     sources = with_columns(sources, dict.fromkeys(_OF_THE_PIXELS), replaced)
     sources = with_columns(sources, {"stale": True, "damage": None}, rows)
     return with_columns(sources, probed, rows)
@@ -90,12 +90,12 @@ def _batches(
     flight_evidence: Mapping[str, Evidence],
 ) -> Iterator[pa.Table]:
     starts = range(0, len(known), size)
-    catalogue = labels.catalogue(
+    label_index = labels.label_index(
         p for at in starts for p in known["source"][at : at + size].to_pylist()
     )
     for batch in (known[start : start + size] for start in starts):
         paths = batch["source"].to_pylist()
-        requests = [catalogue.request(path, flight_evidence.get(path)) for path in paths]
+        requests = [label_index.request(path, flight_evidence.get(path)) for path in paths]
         own = ([(file, *entry) for file, entry in labels.own(path).items()] for path in paths)
         subtitles = (
             file and (file, *listing.sidecars[file]) for file in map(listing.subtitles, paths)
@@ -104,7 +104,7 @@ def _batches(
             "size": [listing.images[path].size for path in paths],
             "listed_stamp": [listing.images[path].stamp for path in paths],
             "archived": [listing.images[path].archived for path in paths],
-            "label_stamp": [f"{labels.stamp(path)}/{catalogue.stamp(path)}" for path in paths],
+            "label_stamp": [f"{labels.stamp(path)}/{label_index.stamp(path)}" for path in paths],
             "label_files": pa.array(own, pa.list_(_LABEL_FILE)),
             "subtitles": pa.array(subtitles, _LABEL_FILE),
             # Each format parses its shared files into objects of its own, and one class list or

@@ -73,6 +73,6 @@ def _stale(run: Run, listing: Listing, labels: LabelFiles, paths: list[str]) -> 
         elif labels.may_match_anew(path):
             doubtful[path] = of_matching
     if doubtful:
-        catalogue = labels.catalogue([*stale, *doubtful])
-        stale += (path for path, stamp in doubtful.items() if stamp != catalogue.stamp(path))
+        label_index = labels.label_index([*stale, *doubtful])
+        stale += (path for path, stamp in doubtful.items() if stamp != label_index.stamp(path))
     return stale

@@ -44,7 +44,7 @@ def take_frames(
                 changed.add(video)
     changed.update(listing.videos.keys() - frames.keys() if every_s else ())
     videos = sorted(video for video in changed if flight_of(video) not in listing.waiting)
-    index = labels.catalogue(videos)
+    index = labels.label_index(videos)
     for video, sampled in sampled_frames(listing, videos, every_s).items():
         frames[video] = index.labelled_frames(video).union(sampled)
     return with_frames(listing, frames)

@@ -50,7 +50,7 @@ class LabelFiles:
         self._settings = digest(recipe.labels is None, repr(self._options), reader_version())[:12]
         self._label_sidecars = {fold(path): path for path in listing.label_sidecars}
         self._read: dict[str, ParsedFile] = {}
-        self._catalogue: LabelIndex | None = None
+        self._label_index: LabelIndex | None = None
         # Not `functools.cache`, whose cycle would keep the whole listing alive through the run.
         self._shared_stamps: dict[tuple[str, ...], str] = {}
         self._images_stamps: dict[Place, str] = {}
@@ -158,7 +158,7 @@ class LabelFiles:
                     notices = (explain_orphan(self._file(path)),)
                 self.shared[path] = SharedFile(self._stamp_of(path), False, notices=notices)
                 continue
-            self._read[path], self._catalogue = file, None
+            self._read[path], self._label_index = file, None
             images = self._images_stamp(self.pairing.scope(path)) if file.depends_on_images else ""
             self.shared[path] = SharedFile(
                 self._stamp_of(path), True, images=images, features=file.features
@@ -196,12 +196,12 @@ class LabelFiles:
         """Whether `LabelIndex.stamp` may have changed for it."""
         return not self._matched_anew.isdisjoint(self.pairing.shared_for(image))
 
-    def catalogue(self, images: Iterable[str]) -> LabelIndex:
+    def label_index(self, images: Iterable[str]) -> LabelIndex:
         images = list(images)
         unread = (path for path in self._shared_for(images) if path not in self._read)
         self._load([path for path in unread if self.shared[path].has_labels])
-        self._catalogue = self._catalogue or LabelIndex(self.pairing, self._read, self._options)
-        index = self._catalogue
+        self._label_index = self._label_index or LabelIndex(self.pairing, self._read, self._options)
+        index = self._label_index
         beside = (each for each in images if self._world_files(each) and each not in index.worlds)
         placed = [image for image in beside if self._options.gsd or index.has_layer(image)]
         index.worlds.update(zip(placed, map_ahead(self._world, placed, self._at_once), strict=True))
@@ -209,14 +209,14 @@ class LabelFiles:
 
     def close(self) -> None:
         """Frees what was read, but keeps what there is to say of it for later runs."""
-        catalogue = self.catalogue(())
+        label_index = self.label_index(())
         for path in self._read:
             self.shared[path] = structs.replace(
                 self.shared[path],
-                remarks=tuple(catalogue.remarks.get(path, ())),
-                notices=tuple(catalogue.notices.get(path, ())),
+                remarks=tuple(label_index.remarks.get(path, ())),
+                notices=tuple(label_index.notices.get(path, ())),
             )
-        self._read, self._catalogue = {}, None
+        self._read, self._label_index = {}, None
 
     @property
     def remarks(self) -> list[str]:

@@ -16,10 +16,10 @@ from skytile.pipeline.context import Run
 from skytile.pipeline.history import retiring
 from skytile.pipeline.probe.classes import BOXES_FROM, boxes_of
 from skytile.pipeline.table import (
-    flags,
     in_use,
     is_among,
     is_labelled,
+    mask_of,
     rows_of,
     texts,
     with_columns,
@@ -77,8 +77,8 @@ def candidates_of(
 
 def _with_footprints(sources: pa.Table, width_m: float | None) -> pa.Table:
     """Also those that need no split go on the report's map."""
-    unplaced = flags(sources["footprint"].is_null()) | flags(sources["drawn_split"].is_null())
-    has_place = flags(pc.match_substring_regex(sources["header"], '"(geotag|georeference)":{'))
+    unplaced = mask_of(sources["footprint"].is_null()) | mask_of(sources["drawn_split"].is_null())
+    has_place = mask_of(pc.match_substring_regex(sources["header"], '"(geotag|georeference)":{'))
     headers = sources["header"].filter(rows := unplaced & has_place)
     chunks = (
         headers[at : at + _PLACED_AT_ONCE].to_pylist()
@@ -101,7 +101,7 @@ def _rows(run: Run, sources: pa.Table, departed: pa.Table) -> pa.Table:
 
     used = in_use(sources) & is_labelled(sources)
     # Sources that are set aside or gone may come back, so they still hold their ground.
-    holds = flags(sources["drawn_split"].is_valid()) & ~is_among(sources["status"], ["duplicate"])
+    holds = mask_of(sources["drawn_split"].is_valid()) & ~is_among(sources["status"], ["duplicate"])
     present = rows_of(with_place(sources, np.arange(len(sources)), used), used | holds)
     gone = pa.concat_tables([retiring(departed), run.history.retired[::-1]])[
         : 0 if run.job.resplit else None
@@ -133,7 +133,7 @@ def _table_of(rows: pa.Table) -> Table:
         footprints=footprints,
         splits=_numbers(rows, "drawn_split"),
         given=nowhere,
-        in_use=flags(rows["in_use"]),
+        in_use=mask_of(rows["in_use"]),
         unseen=nowhere,
         plain=nowhere,
         zones=dict(zip(zoned.tolist(), zones, strict=True)),
@@ -149,7 +149,7 @@ def _with_objects(table: Table, sources: pa.Table, places: Ints, class_map: Clas
     boxes = boxes_of(rows_of(sources, loose, BOXES_FROM), class_map)
     rows = candidate[loose][boxes.row]
     order = slice(None) if (np.diff(rows) >= 0).all() else np.argsort(rows, kind="stable")
-    has_blanks = loose & flags(pc.match_substring(sources["header"], '"blank":{'))
+    has_blanks = loose & mask_of(pc.match_substring(sources["header"], '"blank":{'))
     headers = map(decode_header, texts(sources, "header", has_blanks))
     return replace(
         table,

@@ -1,7 +1,7 @@
 """The step that plans the reworked flights, and has the shards made that DEST does not hold."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from operator import itemgetter, ne
@@ -16,11 +16,11 @@ from skytile.core.arrays import Bools
 from skytile.dataset.layout import shard_path
 from skytile.dataset.new_files import check_claim
 from skytile.dataset.snapshot import Shard
-from skytile.engines import Step
+from skytile.engines import Stage
 from skytile.pipeline.context import Run
 from skytile.pipeline.plan.part_rows import OF_THE_SOURCE
 from skytile.pipeline.plan.planner import PLANNED_FROM, Planner, plan, whole_flights
-from skytile.pipeline.table import flags, flights_of, is_among, rows_of, runs_of, with_columns
+from skytile.pipeline.table import flights_of, is_among, mask_of, rows_of, runs_of, with_columns
 from skytile.pipeline.write.cutting import AHEAD_BYTES, CUT, ShardCutter
 
 # Flights are planned and cut in waves, so that the plans held do not grow with the dataset.
@@ -39,7 +39,7 @@ class Made:
 def write(run: Run, sources: pa.Table, planner: Planner) -> tuple[pa.Table, Made]:
     """A flight in which cutting finds damage, or a user's step drops tiles, is planned again, to
     share its background anew and count its objects. That ends, as each round learns something."""
-    made, pending = Made(), flags(sources["reworked"])
+    made, pending = Made(), mask_of(sources["reworked"])
     while pending.any():
         rows = rows_of(sources, pending, (*PLANNED_FROM, "checksum"))
         waves = whole_flights(rows, WAVE_SOURCES_A_CORE * run.engine.cores)
@@ -47,8 +47,9 @@ def write(run: Run, sources: pa.Table, planner: Planner) -> tuple[pa.Table, Made
             _wave(run, rows[start:stop], planner, made) for start, stop in waves
         )
         sources = with_columns(sources, results.drop_columns("again"), pending)
-        pending = is_among(sources["flight"], flights_of(rows, flags(results["again"])))
-        planner = Planner(planner.recipe, planner.classes, planner.steps)
+        pending = is_among(sources["flight"], flights_of(rows, mask_of(results["again"])))
+        # Those shards are replaced by now, and a new one may have the same name.
+        planner = replace(planner, spoilt=())
     return sources, made
 
 
@@ -109,15 +110,15 @@ def cut(run: Run, parts: pa.Table, made: Made, *, is_repair: bool = False) -> pa
     claim = None if is_repair else run.files.claim_path
     present = {} if is_repair else run.dest.list("shards")
     run.engine.on_every_node(partial(check_claim, run.dest, claim))
-    cutter = ShardCutter(run.source, run.dest, run.recipe, run.steps, claim)
+    cutter = ShardCutter(run.source, run.dest, run.recipe, run.user_steps, claim)
     memory = (
         AHEAD_BYTES
         + pc.max(parts["working_bytes"]).as_py()
-        + bool(run.steps) * run.recipe.shard_size
+        + bool(run.user_steps) * run.recipe.shard_size
     )
-    step = Step("write", "Cutting", cutter, memory_bytes=memory, is_threaded=True)
+    stage = Stage("write", "Cutting", cutter, memory_bytes=memory, is_threaded=True)
     batches = _tasks(parts, {path: entry.size for path, entry in present.items()}, run)
-    cuts = pa.concat_tables([CUT.empty_table(), *run.engine.map(step, batches, len(parts))])
+    cuts = pa.concat_tables([CUT.empty_table(), *run.engine.map(stage, batches, len(parts))])
     for row in cuts.select(["shard", "manifest_checksum", "is_new"]).drop_null().to_pylist():
         made.shards.append(msgspec.json.decode(row["shard"], type=Shard))
         made.written += row["is_new"]
@@ -151,7 +152,7 @@ def _with_cuts(results: pa.Table, cuts: pa.Table) -> pa.Table:
     rows, first = np.unique(read["row"].to_numpy(), return_index=True)
     results = with_columns(results, {"checksum": read["checksum"].take(first)}, rows)
 
-    eventful: Bools = flags(cuts["failure"].is_valid()) | flags(cuts["dropped"].is_valid())
+    eventful: Bools = mask_of(cuts["failure"].is_valid()) | mask_of(cuts["dropped"].is_valid())
     by_row: dict[int, list[dict[str, Any]]] = {}
     for each in cuts.filter(eventful).to_pylist():
         by_row.setdefault(each["row"], []).append(each)

@@ -10,10 +10,10 @@ from skytile.dataset.layout import graph_manifest_path
 from skytile.dataset.snapshot import Overlap
 from skytile.dataset.source_rows import zones_column
 from skytile.pipeline.context import Run
-from skytile.pipeline.describe import Measured
+from skytile.pipeline.describe import OverlapState
 from skytile.pipeline.guards import refuse_leak
 from skytile.pipeline.split.candidates import SPLIT_NAMES, Candidates
-from skytile.pipeline.table import flags, in_use, is_labelled, with_columns
+from skytile.pipeline.table import in_use, is_labelled, mask_of, with_columns
 from skytile.recipe import Recipe
 from skytile.splits import remarks
 from skytile.splits.by_ground import split_by_ground
@@ -35,17 +35,17 @@ def forget_splits(run: Run, sources: pa.Table) -> pa.Table:
     if run.job.resplit:
         return with_columns(sources, dict.fromkeys(["drawn_split", "zones", "footprint"]))
     if run.recipe.ignore_given_splits and "ignore_given_splits" in run.changed_settings:
-        given = flags(sources["given_split"].is_valid())
+        given = mask_of(sources["given_split"].is_valid())
         return with_columns(sources, dict.fromkeys(["drawn_split", "zones"]), given)
     return sources
 
 
 def split(
-    run: Run, sources: pa.Table, candidates: Candidates, measured: Measured | None
+    run: Run, sources: pa.Table, candidates: Candidates, overlaps: OverlapState | None
 ) -> tuple[pa.Table, Splitting]:
     recipe, table = run.recipe, candidates.table
     idle_flags = remarks.on_idle_flags(table, candidates.given, recipe, resplit=run.job.resplit)
-    after, overlap, said = _by_ground(run, table, measured) if measured else _by_name(table, recipe)
+    after, overlap, said = _by_ground(run, table, overlaps) if overlaps else _by_name(table, recipe)
     if run.job.strict:
         refuse_leak(overlap)
     sources = _with_splits(run, sources, candidates, after)
@@ -60,20 +60,22 @@ def _by_name(table: Table, recipe: Recipe) -> tuple[Table, None, Sequence[str]]:
     return after, None, remarks.on_named_units(table, after, strays, units)
 
 
-def _by_ground(run: Run, table: Table, measured: Measured) -> tuple[Table, Overlap, Sequence[str]]:
-    table = replace(table, unseen=measured.unseen, plain=measured.plain)
-    result = split_by_ground(table, measured.graph, run.recipe)
+def _by_ground(
+    run: Run, table: Table, overlaps: OverlapState
+) -> tuple[Table, Overlap, Sequence[str]]:
+    table = replace(table, unseen=overlaps.unseen, plain=overlaps.plain)
+    result = split_by_ground(table, overlaps.graph, run.recipe)
     unchecked = np.flatnonzero(result.unchecked).tolist()
     overlap = Overlap(
-        features=tuple(sorted(measured.described["features"].unique().to_pylist())),
+        features=tuple(sorted(overlaps.described["features"].unique().to_pylist())),
         graph=tuple(
-            run.files.write_manifest(each, graph_manifest_path) for each in measured.manifests()
+            run.files.write_manifest(each, graph_manifest_path) for each in overlaps.manifests()
         ),
         leaked=result.leaked,
         unchecked=len(unchecked),
         unchecked_sources=tuple(table.paths[row] for row in unchecked[:_UNCHECKED_NAMED]),
     )
-    return result.table, overlap, remarks.on_ground(table, result, measured.graph, run.recipe)
+    return result.table, overlap, remarks.on_ground(table, result, overlaps.graph, run.recipe)
 
 
 def _with_splits(run: Run, sources: pa.Table, candidates: Candidates, after: Table) -> pa.Table:
