@@ -16,7 +16,9 @@ from support.flights import ROOT
 pytestmark = pytest.mark.slow
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^(<!-- not run: [^\n]+ -->\n)?```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(
+    r"^(<!-- not run: [^\n]+ -->\n)?```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL
+)
 
 
 def blocks_of(page):

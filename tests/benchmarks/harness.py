@@ -22,7 +22,7 @@ stay_on_this_machine(SCRATCH)
 # As pip would have, and has for the peers.
 compileall.compile_dir(Path(__file__).parents[2] / "lib", quiet=1)
 
-EVERY_WINDOW = ("--overlap=128", "--background=all", "--no-rescue")
+EVERY_WINDOW = ("--overlap=128", "--background=all", "--no-rescue", "--split-by=image")
 
 # Measures from a small process, because a child's peak memory starts at that of its parent.
 _MEASURE = """

@@ -21,7 +21,9 @@ if peer == "ultralytics":
 
     # It names every tile .jpg, whatever the source is.
     write = cv2.imwrite
-    cv2.imwrite = lambda path, pixels: write(path.removesuffix("jpg") + suffix, pixels)
+    # Deflate, as in our TIFF tiles
+    flags = [cv2.IMWRITE_TIFF_COMPRESSION, 8] if suffix == "tif" else []
+    cv2.imwrite = lambda path, pixels: write(path.removesuffix("jpg") + suffix, pixels, flags)
 else:
     from sahi.slicing import slice_image
     from sahi.utils.coco import CocoAnnotation

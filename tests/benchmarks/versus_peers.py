@@ -18,6 +18,7 @@ from harness import EVERY_WINDOW, SCRATCH, best, header, real_data, row, run_cas
 from PIL import Image
 
 from support.flights import ROOT
+from support.leaks import without_metadata
 
 PEERS = ("ultralytics", "sahi")
 
@@ -51,7 +52,11 @@ def compare(name, source, *flags, suffix="jpg", times=1):
     ours = [tiled(cached(source), *EVERY_WINDOW, *flags)]
     peers = [best(times, partial(peer_run, peer, cached(source), suffix)) for peer in PEERS]
     ours += [tiled(cached(source), *EVERY_WINDOW, *flags) for _ in range(times)]
-    run = min(ours, key=lambda each: each.seconds)
+    report(name, min(ours, key=lambda each: each.seconds), peers)
+    return peers
+
+
+def report(name, run, peers):
     tiles = f"{run.result['tiles']:,} / {peers[0].result['tiles']:,}"
     ratio = min(peer.seconds for peer in peers) / run.seconds
     times = (peer.seconds for peer in peers)
@@ -61,16 +66,6 @@ def compare(name, source, *flags, suffix="jpg", times=1):
 def frames():
     with flights(real_frames(), 500) as source:
         compare("500 real frames", source)
-        run = best(2, partial(tiled, cached(source)))
-        row(
-            "The same, default recipe",
-            run.result["tiles"],
-            run.seconds,
-            "",
-            "",
-            "",
-            round(run.peak_mb),
-        )
 
 
 def upright():
@@ -78,7 +73,9 @@ def upright():
         data for data in real_frames() if upright_size(data) == Image.open(BytesIO(data)).size
     ]
     with flights(frames, 500) as source:
-        compare("500 upright real frames", source)
+        peers = compare("500 upright real frames", source)
+    with flights(list(map(without_metadata, frames)), 500) as source:
+        report("The same, default recipe, no GPS", best(2, partial(tiled, cached(source))), peers)
 
 
 def resaved_case(name, count, kind, *flags, suffix="jpg", peers_write=None, **options):
@@ -102,7 +99,7 @@ CASES = {
     "1920": partial(
         resaved_case, "of 1920x1080, 4:2:0", 2000, "JPEG", size=(1920, 1080), quality=92
     ),
-    "cars": lambda: compare("49 frames of cars", real_data() / "cars", times=3),
+    "cars": lambda: compare("49 frames of cars", real_data() / "cars", "--split=train=1", times=3),
     "rotated": partial(resaved_case, "rotated JPEG", 100, "JPEG", orientation=6, quality=92),
     "progressive": partial(
         resaved_case, "progressive JPEG", 100, "JPEG", progressive=True, quality=92

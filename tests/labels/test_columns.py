@@ -127,3 +127,8 @@ def test_messages(text, cause):
 def test_a_wrong_value_is_refused(columns):
     with pytest.raises(UsageError, match="--columns"):
         Recipe(columns=columns)
+
+
+def test_a_box_among_several_columns_of_text_gets_advice():
+    message = Folder({"animals.csv": "a.jpg;cow;67;862;19;29;checked\n"}).message()
+    assert "--columns image,class,left,top,width,height,_" in message

@@ -7,6 +7,7 @@ import skytile
 from skytile.pipeline.write import waves
 from skytile.storage import open_store
 from support.flights import SMALL, contents, flight, picture, source_rows, tree, yolo
+from support.scenes import coco
 
 
 def test_a_run_with_nothing_to_do_reads_and_writes_nothing(site):
@@ -161,3 +162,16 @@ def test_a_dry_run_foretells_the_run_and_writes_nothing(site):
     assert dry.counts.bytes == pytest.approx(real.counts.bytes, rel=0.2)
     assert dry.advice.overlap == 32
     assert not site.tile(dry_run=True).changed
+
+
+def test_a_flight_that_is_read_again_to_the_same_result_has_not_changed(site):
+    site.tile()
+    site.put(
+        {
+            "north/new.jpg": picture(99),
+            "labels.json": coco([], ["north/new.jpg"], size=(0, 0)).encode(),
+        }
+    )
+    outcome = site.tile()
+    assert any(path.startswith("south/") for path in site.reads)
+    assert outcome.changed_flights == ["north"]

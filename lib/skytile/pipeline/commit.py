@@ -26,7 +26,7 @@ from skytile.pipeline.guards import (
     refuse_leak,
     refuse_strictly,
 )
-from skytile.pipeline.history import retiring
+from skytile.pipeline.history import History, retiring
 from skytile.pipeline.outcome import Outcome, outcome_of
 from skytile.pipeline.probe.inventory import Inventory
 from skytile.pipeline.scan.listing import Listing
@@ -34,6 +34,7 @@ from skytile.pipeline.split.assigning import Splitting
 from skytile.pipeline.table import (
     flights_of,
     in_use,
+    is_among,
     is_labelled,
     mask_of,
     rows_of,
@@ -46,6 +47,7 @@ from skytile.recipe import SPLITS, UNLABELLED, settings_of
 _ROWS = 4096
 _OBJECTS = 2_000_000
 _NOTICES_KEPT = 200
+_RESULT = ("flight", "source", "version", "status", "split", "objects", "parts")
 
 
 def idle_outcome(run: Run, listing: Listing) -> Outcome | None:
@@ -155,7 +157,7 @@ def next_snapshot(
     on_labels = hints.on_labels(sources, counts, classes, run.recipe, inventory.unread)
     return Snapshot(
         number=history.next_number,
-        flights=inventory.flights,
+        flights=_flight_changes(history, sources),
         changed_settings=run.changed_settings,
         source=run.source.url,
         only=inventory.only,
@@ -178,6 +180,23 @@ def next_snapshot(
         listing=inventory.digest,
         shared_files=dict(inventory.shared_files),
     )
+
+
+def _flight_changes(history: History, sources: pa.Table) -> FlightChanges:
+    """A flight that was read again to the same result has not changed."""
+    before, gone = history.sources, ~is_among(history.sources["source"], sources["source"])
+    compared = flights_of(sources, mask_of(sources["stale"])) & history.flights
+    then, now = (
+        {
+            (*row[:-1], tuple(row[-1] or ()))
+            for row in zip(*(column.to_pylist() for column in table.columns), strict=True)
+        }
+        for table in (
+            rows_of(t, is_among(t["flight"], compared), _RESULT) for t in (before, sources)
+        )
+    )
+    changed = {str(flight) for flight, *_ in then ^ now} | flights_of(before, gone)
+    return FlightChanges.between(history.flights, flights_of(sources), changed)
 
 
 def _shards_in(parts: pa.MapArray) -> list[str]:

@@ -191,12 +191,15 @@ def _looks_like_labels(top: list[list[str]]) -> bool:
         return any(
             _names_image(row) and sum(map(is_number, row)) >= max(4, len(row) - 4) for row in rows
         )
-    # Without headings to go by, fractions are likelier to be latitudes than pixels.
-    return any(
-        sum(map(is_number, row)) < len(row)
-        and sum(bool(_WHOLE_NUMBER.fullmatch(each)) for each in row) >= max(2, len(row) - 2)
-        for row in rows
-    )
+    return any(map(_holds_pixels, rows))
+
+
+def _holds_pixels(row: list[str]) -> bool:
+    """Without headings to go by, fractions are likelier to be latitudes than pixels."""
+    numbers = sum(map(is_number, row))
+    whole = sum(bool(_WHOLE_NUMBER.fullmatch(each)) for each in row)
+    is_box = _names_image(row) and whole == numbers >= 4
+    return is_box or (numbers < len(row) and whole >= max(2, len(row) - 2))
 
 
 def _names_image(row: list[str]) -> bool:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from skytile.dataset.counts import totals_of
-from skytile.dataset.snapshot import FlightChanges, SharedFile
+from skytile.dataset.snapshot import SharedFile
 from skytile.labels.missing import other_bands
 from skytile.pipeline.history import History
 from skytile.pipeline.scan.label_files import LabelFiles
 from skytile.pipeline.scan.listing import Listing
-from skytile.pipeline.table import flights_of, in_use, is_among, is_labelled, mask_of, texts
+from skytile.pipeline.table import flights_of, in_use, is_among, is_labelled, texts
 from skytile.sources.notices import Notice, NoticeGroup, grouped, notice
 
 _OTHER_BAND = (
@@ -29,7 +29,6 @@ class Inventory:
     shared_files: Mapping[str, SharedFile]
     unread: Sequence[NoticeGroup]
     remarks: Sequence[str]
-    flights: FlightChanges
     passed_over: frozenset[str]  # earlier sources that are still there, but are no pictures
 
 
@@ -37,8 +36,6 @@ def take_inventory(
     sources: pa.Table, listing: Listing, labels: LabelFiles, history: History
 ) -> Inventory:
     before = history.sources
-    touched = flights_of(sources, mask_of(sources["stale"]))
-    touched |= flights_of(before, ~is_among(before["source"], sources["source"]))
     passed_over = is_among(before["source"], [each.path for each in listing.notices])
     return Inventory(
         digest=listing.digest,
@@ -46,7 +43,6 @@ def take_inventory(
         shared_files=dict(sorted(labels.shared.items())),
         unread=grouped(_notices(sources, listing, labels)),
         remarks=labels.remarks,
-        flights=FlightChanges.between(history.flights, flights_of(sources), touched),
         passed_over=frozenset(texts(before, "source", passed_over)),
     )
 

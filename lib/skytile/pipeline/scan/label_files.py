@@ -34,6 +34,7 @@ from skytile.storage.store import BROKEN_LINK, BROKEN_LINK_TEXT
 
 # Of the files of one kind in one folder that have no image. The rest are taken to be like them.
 _ORPHANS_READ = 20
+_IF_IT_DOES = "; if it does hold some, name its columns with --columns"
 
 
 def label_blob(store: Store, path: str, entry: Entry) -> StoredBlob:
@@ -153,7 +154,8 @@ class LabelFiles:
 
         for path, file in zip(paths, map_ahead(read, paths, self._at_once), strict=True):
             if file is None:
-                notices = () if is_document(path) else (notice(path, NO_LABELS, "other"),)
+                text = NO_LABELS + _IF_IT_DOES * (suffix_of(path) in (".csv", ".tsv"))
+                notices = () if is_document(path) else (notice(path, text, "other"),)
                 if path in self.pairing.perhaps_shared:
                     notices = (explain_orphan(self._file(path)),)
                 self.shared[path] = SharedFile(self._stamp_of(path), False, notices=notices)
