@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import groupby, pairwise
 
 import msgspec
@@ -65,7 +64,6 @@ class ShardCutter:
         """Take whole shards' parts, in order."""
         # In each task, because a cluster that scales from zero gains its nodes later.
         check_claim(self.dest, self.claim_path)
-        _keep_freed_memory()
         rows = []
         for start, stop in pairwise(runs_of(batch["shard"]).tolist()):
             rows += self._shard(batch[start:stop], cores)
@@ -171,13 +169,6 @@ class ShardCutter:
                 else:
                     samples.append(sample)
         return Cut(source, samples, checksum, notes=notes, dropped=dropped)
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """Once glibc has seen a block this large freed, it reuses the buffers of one source for the
-    next, rather than hand them back to the kernel and fault them in again."""
-    bytes(30 << 20)
 
 
 def _bytes_fetched(part: Part) -> int:
