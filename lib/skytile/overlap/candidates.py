@@ -15,6 +15,7 @@ _TABLES, _NEIGHBOURS = 12, (1, 2)
 _MOST_BITS_APART = 9  # of 64
 _TURN_BINS, _SHIFT_BIN = 6, 100  # the latter in 250ths of a side
 _STILL = 0xFFF
+_PICTURES_AT_ONCE = 128
 
 
 def in_order(order: Ints) -> Ints:
@@ -47,14 +48,23 @@ def by_appearance(
     keypoints = np.frombuffer(b"".join(kept), SIGNATURE)
     counts = np.array([len(each) // SIGNATURE.itemsize for each in kept], np.int64)
     owner = np.repeat(np.arange(len(rows)), counts)
-    ours, theirs = _like_hashes(keypoints["bits"].copy(), owner, wanted[rows][owner])
-    bins = _pose_bins(keypoints[ours], keypoints[theirs])
-    keys, votes = np.unique((owner[ours] << 25 | owner[theirs]) << 12 | bins, return_counts=True)
-    keys, votes = keys[votes > 1], votes[votes > 1]
+    matches = _like_hashes(keypoints["bits"].copy(), owner, wanted[rows][owner])
+    # Some pictures at a time, as a match takes many times its own memory while it is binned.
+    firsts = (np.cumsum(counts) - counts)[_PICTURES_AT_ONCE::_PICTURES_AT_ONCE]
+    batches = np.split(matches, matches.searchsorted(firsts << 32))
+    keys, votes = np.hstack([_votes(keypoints, owner, batch) for batch in batches])
     first, second = keys >> 37, keys >> 12 & (1 << 25) - 1
     order = np.argsort(-votes, kind="stable")
     pairs = rows[np.column_stack([first, second, second, first])[order]].reshape(-1, 2)
     return pairs, votes[order].repeat(2), (keys[order] & _STILL == _STILL).repeat(2)
+
+
+def _votes(keypoints: NDArray[np.void], owner: Ints, matches: Ints) -> Ints:
+    """(2, n) keys of two pictures and a pose, and the votes of each that has several."""
+    ours, theirs = matches >> 32, matches & 0xFFFFFFFF
+    bins = _pose_bins(keypoints[ours], keypoints[theirs])
+    keys, votes = np.unique((owner[ours] << 25 | owner[theirs]) << 12 | bins, return_counts=True)
+    return np.stack([keys[votes > 1], votes[votes > 1]])
 
 
 def _pose_bins(ours: NDArray[np.void], theirs: NDArray[np.void]) -> Ints:
@@ -68,22 +78,22 @@ def _pose_bins(ours: NDArray[np.void], theirs: NDArray[np.void]) -> Ints:
     return np.where(abs(there - here) < 2, _STILL, bins)
 
 
-def _like_hashes(bits: NDArray[np.uint64], owner: Ints, wanted: Bools) -> tuple[Ints, Ints]:
-    """Sorted from some bit or other onward, like hashes are neighbours."""
+def _like_hashes(bits: NDArray[np.uint64], owner: Ints, wanted: Bools) -> Ints:
+    """Pair keys, ascending. Sorted from some bit or other onward, like hashes are neighbours."""
     index = np.arange(len(bits), dtype=np.uint64)
     low = np.uint64((1 << len(bits).bit_length()) - 1)
-    found = []
+    keys = np.empty(0, np.int64)
     for table in range(_TABLES):
         start = table * 64 // _TABLES
         turned = bits << start | bits >> (64 - start) % 64
         order = (np.sort(turned & ~low | index) & low).astype(np.int64)
-        ordered = bits[order]
+        ordered, found = bits[order], [keys]
         for step in _NEIGHBOURS:
             apart = np.bitwise_count(ordered[:-step] ^ ordered[step:])
             at = np.flatnonzero(apart <= _MOST_BITS_APART)
             a, b = order[at], order[at + step]
             useful = (owner[a] != owner[b]) & (wanted[a] | wanted[b])
             found.append(pair_keys(a[useful], b[useful]))
-    keys = np.sort(np.concatenate(found))
-    keys = keys[np.diff(keys, prepend=-1) > 0]
-    return keys >> 32, keys & 0xFFFFFFFF
+        keys = np.sort(np.concatenate(found))
+        keys = keys[np.diff(keys, prepend=-1) > 0]
+    return keys
