@@ -4,11 +4,14 @@ import os
 import pickle
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
+import numpy as np
 import pytest
 
 from skytile.core.errors import ChangedFileError, MissingFileError
 from skytile.storage import StoredBlob, open_store
+from skytile.storage.direct_io import BLOCK_BYTES
 from skytile.storage.s3 import PART_BYTES
 
 AWKWARD_NAMES = ["a b.jpg", "é 田.jpg", "[x]*?.jpg", "100%+#&=.jpg", "deep/er/x.jpg"]
@@ -95,3 +98,14 @@ def test_one_creator_wins(store):
 def test_a_store_travels_to_workers(store):
     store.write("f", b"x")
     assert pickle.loads(pickle.dumps(store)).read("f") == b"x"
+
+
+@pytest.mark.parametrize("blocks", [0, 1, 2.5])
+def test_chunks_of_any_size_make_one_file_on_a_disk(tmp_path, blocks):
+    random = np.random.default_rng(0)
+    data = random.bytes(int(blocks * BLOCK_BYTES))
+    edges = [0, *np.sort(random.integers(0, len(data) + 1, 3)).tolist(), len(data)]
+    with open_store(tmp_path).writing("a.tar") as sink:
+        for start, stop in pairwise(edges):
+            sink([b"", memoryview(data)[start:stop]])
+    assert (tmp_path / "a.tar").read_bytes() == data

@@ -36,13 +36,6 @@ def sync_file(descriptor: int) -> None:
             raise
 
 
-def _sync_and_release(descriptor: int) -> None:
-    """The next writes then reuse these pages of the cache, as fresh ones are slow to touch."""
-    sync_file(descriptor)
-    if hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
-
-
 def sync_folder(url: str) -> None:
     """Make the names in it last. One that may be entered but not read cannot be synced."""
     with never_retried(url), suppress(PermissionError, FileNotFoundError):
@@ -74,7 +67,7 @@ class WriteBack:
             self._unsynced_bytes = 0
             # A mounted bucket would upload the whole file again at each sync.
             if not is_network_mount(self._descriptor):
-                self._syncing = self._pool.submit(_sync_and_release, self._descriptor)
+                self._syncing = self._pool.submit(sync_file, self._descriptor)
 
     def finish(self) -> None:
         sync_file(self._descriptor)

@@ -11,6 +11,7 @@ from io import FileIO
 from pathlib import PurePosixPath
 
 from skytile.core.errors import StorageError, UsageError
+from skytile.storage.direct_io import BlockWriter
 from skytile.storage.durability import WriteBack, is_network_mount, never_retried, sync_folder
 from skytile.storage.retry import retrying
 from skytile.storage.store import (
@@ -216,7 +217,9 @@ def _fsynced(file: FileIO, url: str) -> Iterator[Sink]:
             with never_retried(url):
                 write_back.wrote(sum(map(len, chunks)))
 
-        yield sink
+        blocks = BlockWriter(file.fileno(), sink)
+        yield blocks.add
+        blocks.finish()
         with never_retried(url):
             write_back.finish()
     _close(file, url)
