@@ -1,6 +1,6 @@
 """Times each job and Python call on a small and a large input, on disk and on S3.
 
-usage: every_door.py [tile] [calls] [images] [labels] [detection] [s3] [scaling] [mosaic]
+usage: every_door.py [tile] [calls] [images] [detection] [s3] [scaling] [mosaic]
 """
 
 import os
@@ -26,18 +26,15 @@ from harness import (
     tiled,
     timed,
 )
-from rasterio import Affine
 
 import skytile
 from skytile.images import decode
-from support import scenes
-from support.flights import ROOT, picture, put, some_boxes, yolo
-from support.pictures import geotiff
+from support.flights import ROOT, put, some_boxes, yolo
 from support.proxy import proxy_for
 from support.s3 import s3_server
 
 RECIPES = ("", "--format=parquet", "--preset=patch", "--preset=yolox", "--edge=snap", "--edge=pad")
-RECIPES += ("--scales=1,0.5", "--dry-run")
+RECIPES += ("--split-by=image", "--scales=1,0.5", "--scales=0.7", "--dry-run")
 
 KINDS = {
     "JPEG": ("JPEG", "jpg", {"quality": 92}),
@@ -75,19 +72,26 @@ def calls():
 def _calls_on(source):
     dest, out = SCRATCH / "set", SCRATCH / "made"
     skytile.tile(source, SCRATCH / "warm", dry_run=True)
-    yield "`skytile.tile`", seconds_of(lambda: skytile.tile(source, dest))
+    # By image, so that the audit has a val and a test to compare.
+    yield "`skytile.tile`", seconds_of(lambda: skytile.tile(source, dest, split_by="image"))
     yield "`--help`", timed([sys.executable, ROOT / "jobs/tile.py", "--help"]).seconds
     yield "`tile`, nothing to do", job("tile", source, dest).seconds
     yield "`verify`", job("verify", dest).seconds
     yield "`prune`", job("prune", dest, "--keep=1").seconds
     yield "`report`", job("report", dest, "--out", out / "report.html").seconds
     yield "`audit`", job("audit", dest).seconds
-    for kind in ("yolo", "coco"):
+    yield "`log`", job("log", dest).seconds
+    yield "`tag`", job("tag", dest, "first").seconds
+    yield "`diff`", job("diff", dest, "first", 1).seconds
+    for kind in ("yolo", "coco", "cvat"):
         yield f"`export --format {kind}`", job("export", dest, out / kind, "--format", kind).seconds
+    untile = job("untile", dest, out / "cvat/annotations.xml", "--out", out / "back.json")
+    yield "`untile`", untile.seconds
     yield "`skytile.open(...).tiles`", seconds_of(lambda: skytile.open(dest).tiles)
     data = skytile.open(dest)
     keys = data.tiles["key"].to_pylist()[:100]
     yield "`data[key].image`, 100 tiles", seconds_of(lambda: [data[key].image for key in keys])
+    yield "`data.select(classes=...)`", seconds_of(lambda: data.select(classes=data.classes[:1]))
     yield "reading every tile", seconds_of(lambda: sum(1 for _ in data))
     shutil.rmtree(dest)
     shutil.rmtree(out)
@@ -126,35 +130,6 @@ def _detection_on(source):
         yield f"`evaluate --mode {mode}`, a tenth", job("evaluate", run, dest, *flags).seconds
     shutil.rmtree(dest)
     shutil.rmtree(run)
-
-
-def labels():
-    header("Label format, `--dry-run`", "20 flights, s", "2,000 flights, s")
-    kinds = (
-        "yolo beside",
-        "yolo polygons",
-        "coco boxes",
-        "voc beside",
-        "dota",
-        "visdrone",
-        "labelme",
-    )
-    for name in (*kinds, "table of corners", "parquet", "geojson"):
-        path, files = scenes.scene(name)
-        image = picture(0, (scenes.WIDTH, scenes.HEIGHT))
-        if name == "geojson":
-            place = {
-                "crs": scenes.GEOREFERENCE.crs,
-                "transform": Affine(*scenes.GEOREFERENCE.transform),
-            }
-            image = geotiff(decode(image), compress="jpeg", **place)
-        seconds = []
-        for count in (20, 2000):
-            for i in range(count):
-                put(SCRATCH / f"labelled/{i}", files | {path: image + b"%d" % i})
-            seconds.append(tiled(SCRATCH / "labelled", "--dry-run", "--split-by=image").seconds)
-            shutil.rmtree(SCRATCH / "labelled")
-        row(name, *seconds)
 
 
 def s3():
@@ -232,7 +207,7 @@ def mosaic():
     shutil.rmtree(SCRATCH / "mosaic")
 
 
-CASES = (tile, calls, images, labels, detection, s3, scaling, mosaic)
+CASES = (tile, calls, images, detection, s3, scaling, mosaic)
 
 if __name__ == "__main__":
     run_cases({case.__name__: case for case in CASES})
