@@ -135,3 +135,13 @@ def test_snap_is_suggested_only_where_it_helps(tmp_path, size, kind, settings, h
     if hinted:
         snapped = skytile.tile(source, tmp_path / "out", edge="snap")
         assert outcome.counts.lossless < snapped.counts.lossless == snapped.tiles
+
+
+def test_a_changed_recipe_and_classes_without_names_are_pointed_out(tmp_path):
+    places = (
+        put(tmp_path / "in", {"a.jpg": picture(0), "a.txt": b"0 .5 .5 .1 .1"}),
+        tmp_path / "out",
+    )
+    assert "put a classes.txt in SOURCE" in " ".join(skytile.tile(*places).remarks)
+    assert "Settings have changed (tile)" in " ".join(skytile.tile(*places, tile=96).remarks)
+    assert "Settings have changed" not in " ".join(skytile.tile(*places).remarks)

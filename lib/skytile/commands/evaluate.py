@@ -75,7 +75,7 @@ def command(
         raise click.BadParameter("name a file that ends in .png", param_hint="--plot")
     model = open_model(model_name, options.classes, run_option)
     with extra("evaluate"):
-        from skytile.detection.evaluation import detect_on, held_out, plot_name
+        from skytile.detection.evaluation import detect_on, held_out, plot_name, was_trained_on
         from skytile.detection.plots import by_area_png
         from skytile.detection.point_scoring import score_points
         from skytile.detection.scoring import score
@@ -109,6 +109,11 @@ def command(
         ]
     if unknown:
         lines.append(f"Classes that the model never knew count as 0: {first_few(unknown)}.")
+    if model.run and not was_trained_on(model.run, data):
+        lines.append(
+            f"The run was trained on {model.run.dataset}. Unless this dataset has the same "
+            "splits, the model may have seen these sources, and the score would flatter it."
+        )
     if store:
         store.write(name, by_area_png(scores, title))
         lines.append(f"Plot: {plotted}")

@@ -67,8 +67,12 @@ def held_out(reader: Reader, split: str, only_with_objects: bool = False) -> lis
 
 def plot_name(run: Run, reader: Reader, split: str, mode: str) -> str:
     """Another dataset's plot does not take the place of the run's own."""
-    is_own = run.dataset == reader.store.url or run.shards == reader.snapshot.shards_digest
-    return f"{split}-{mode}{'' if is_own else '-' + digest(reader.store.url)[:8]}.png"
+    mark = "" if was_trained_on(run, reader) else f"-{digest(reader.store.url)[:8]}"
+    return f"{split}-{mode}{mark}.png"
+
+
+def was_trained_on(run: Run, reader: Reader) -> bool:
+    return run.dataset == reader.store.url or run.shards == reader.snapshot.shards_digest
 
 
 def detect_on(

@@ -71,6 +71,8 @@ class Finisher:
             else:
                 self.drawn.delete([join(flight, "overview" + pictures.SUFFIX)])
         remarks = _remarks(flight, counted) if counted else []
+        if self.drawn and not counted:
+            remarks.append(f"Nothing was counted in {first_few([flight])}, so it has no overview.")
         return table.replace_schema_metadata({_REMARKS: msgspec.json.encode(remarks)})
 
     def _draw(self, folder: Store, image: Detected) -> None:

@@ -17,6 +17,7 @@ from skytile.dataset.shards import damaged
 from skytile.dataset.snapshot import Shard
 from skytile.images import decode_rgb
 from skytile.loading.order import ShuffleBuffer
+from skytile.recipe import UNLABELLED
 from skytile.storage import Store
 
 
@@ -25,7 +26,10 @@ def split_shards(reader: Reader, split: str | None) -> list[Shard]:
     if not shards:
         kind = "selected " * isinstance(reader.snapshot, Selection) + (f"{split} " if split else "")
         present = ", ".join(sorted({shard.split for shard in reader.shard_entries()}))
-        raise UsageError(f"{reader.store.url} has no {kind}tiles; it has {present or 'none'}")
+        advice = " ones, so add labels to SOURCE and tile it again" * (present == UNLABELLED)
+        raise UsageError(
+            f"{reader.store.url} has no {kind}tiles; it has {present or 'none'}{advice}"
+        )
     return shards
 
 

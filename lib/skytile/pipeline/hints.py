@@ -75,7 +75,12 @@ def _on_missing_labels(rows: pa.Table, *, may_be_empty: bool) -> Iterator[str]:
 
 
 def on_this_run(run: Run, sources: pa.Table, snapshot: Snapshot) -> Iterator[str]:
+    if run.changed_settings and not run.job.dry_run:
+        changed = ", ".join(run.changed_settings)
+        yield f"Settings have changed ({changed}), and later runs keep the new recipe."
     yield from _on_unheeded_settings(run, sources)
+    if run.base is None and snapshot.classes and all(map(str.isdecimal, snapshot.classes)):
+        yield "Classes have numbers for names. To name them, put a classes.txt in SOURCE."
     yield from _on_former_background(run.history.sources, sources)
     yield from _on_emptied_splits(run.base, snapshot)
     yield from _on_reencoded_edges(sources, snapshot, run.recipe)

@@ -84,7 +84,8 @@ class S3Store(RemoteStore):
             if code == "InvalidObjectState":
                 raise self.archived(path or "") from error
             if code in ("NoSuchBucket", "InvalidBucketName", "NoSuchAccessPoint"):
-                raise StorageError(f"cannot reach {self.url}: no bucket {bucket!r}") from error
+                cause = f"no bucket {bucket!r}; check its name, or create it first"
+                raise StorageError(f"cannot reach {self.url}: {cause}") from error
             if isinstance(error, PermissionError):
                 raise StorageError(
                     f"{self.url_of(path or '')} refused {method}: {error} ({code}); "
