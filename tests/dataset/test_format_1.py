@@ -53,5 +53,7 @@ def test_it_takes_a_new_flight_and_keeps_its_shards(tmp_path):
     assert set(skytile.open(dest).snapshot.shards) > set(before.snapshot.shards)
     for path, row in source_rows(FIXTURE / "set").items():
         gained = {"gsd": 1.0516, "altitude": 70} if path.startswith("survey/") else {}
-        assert source_rows(dest)[path] == row | gained
+        # From Python 3.12 on, `sum` rounds a raster's centre differently.
+        centre = {name: pytest.approx(row[name], abs=1e-12) for name in ("latitude", "longitude")}
+        assert source_rows(dest)[path] == row | gained | centre
     assert contents(dest).items() > contents(dest, 2).items()

@@ -43,7 +43,7 @@ def tiles(tmp_path_factory):
     from skytile.demo import draw_flights
 
     folder = put(tmp_path_factory.mktemp("tiles"), draw_flights())
-    frame = Image.open(next(folder.rglob("*.[jJ][pP][gG]"))).convert("RGB")
+    frame = Image.open(min(folder.rglob("*.JPG"))).convert("RGB")
     frame.crop((0, 0, 256, 256)).save(folder / "whole.png")
     frame.crop((0, 0, 256, 200)).save(folder / "short.png")
     return folder
@@ -128,6 +128,7 @@ def test_an_export_gives_the_boxes_of_yolox(tiles, tmp_path, decoded):
     flags = ["--classes=0,1", f"--min-score={least}"]
     rows = predicted(tmp_path / "x.onnx", tiles / "whole.png", tmp_path, *flags)
     theirs = np.column_stack([theirs[:, :4].clip(0, 256), theirs[:, 6]])
+    theirs = theirs[(theirs[:, 2:4] > theirs[:, :2]).all(1)]  # Some lie wholly outside the tile.
     assert_same_boxes([[*box(row), int(row["class"])] for row in rows], theirs, px=0.1)
 
 

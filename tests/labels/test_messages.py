@@ -87,7 +87,7 @@ def yolo(row, **others):
         "coco ids astray": ({"c.json": coco([{**BBOX, "image_id": 9}])}, "c.json:", "image_id"),
         "coco cut short": ({"c.json": coco([BBOX])[:60]}, "c.json:6:", "JSON"),
         "empty coco": ({"annotations.json": ""}, "annotations.json:1:", "JSON"),
-        "deep json": ({"labels.json": '{"a":' + "[" * 100_000}, "labels.json:", "nested"),
+        "deep json": ({"labels.json": '{"a":' + "[" * 5_000_000}, "labels.json:", "nested"),
         "all outside": ({"c.json": coco([{"bbox": [7e5, 3e6, 5, 5]}])}, "c.json", "outside"),
         "labelme lines": ({"a.json": labelme([("line", "a", [[1, 1]] * 2)])}, "a.json:", "lines"),
         "labelme cuboid": ({"a.json": labelme([("cuboid", "a", [[1, 1]])])}, "shape 1:", "cuboid"),

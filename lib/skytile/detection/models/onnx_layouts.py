@@ -76,7 +76,7 @@ class Yolox:
             sides = np.exp(sides.clip(max=10)) * cells[:, 2:]
         category = output[chosen, 5:].argmax(1)
         xyxy = _from_centres(centres, sides)
-        return suppressed(Detections.of(xyxy, score[chosen], category, self.names).within(size))
+        return suppressed(Detections.of(xyxy, score[chosen], category, self.names))
 
 
 Layout = Ultralytics | Yolox
