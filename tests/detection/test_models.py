@@ -43,7 +43,8 @@ def tiles(tmp_path_factory):
     from skytile.demo import draw_flights
 
     folder = put(tmp_path_factory.mktemp("tiles"), draw_flights())
-    frame = Image.open(min(folder.rglob("*.JPG"))).convert("RGB")
+    # Networks with random weights give steady boxes only on a corner with some detail, as here.
+    frame = Image.open(folder / "2026-06-01/west-fields/images/DJI_0004.JPG").convert("RGB")
     frame.crop((0, 0, 256, 256)).save(folder / "whole.png")
     frame.crop((0, 0, 256, 200)).save(folder / "short.png")
     return folder

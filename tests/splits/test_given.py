@@ -128,7 +128,7 @@ def test_too_few_sources_get_no_advice_that_cannot_help(count, split_by):
 def test_the_shares_follow_the_dataset(tiled, tmp_path):
     outcome, splits = tiled(scenes(k_a=0, l_a=1, m_a=2, n_a=3))
     assert outcome.remarks[0].startswith("The shares are train 50%, val 25%, test 25%: ")
-    assert tiled({"k/a.txt": b"0 .5 .5 .25 .25"})[0].remarks == outcome.remarks
+    assert tiled({"k/a.txt": b"0 .5 .5 .25 .25"})[0].remarks == outcome.remarks[:1]
     [test] = [path for path, name in splits.items() if name == "test"]
     shutil.rmtree(tmp_path / "in" / test[0])
     assert tiled()[0].remarks[0] == "The shares are now train 67%, val 33%."
